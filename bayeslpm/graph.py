@@ -1,0 +1,52 @@
+"""Compiled walks over a sparse adjacency matrix, given as its CSR index arrays."""
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True, nogil=True)
+def hops_from(starts: np.ndarray, neighbours: np.ndarray, source: int) -> np.ndarray:
+    """The geodesic distance to each node, or -1 where there is no path."""
+    hops = np.full(len(starts) - 1, -1, dtype=np.int32)
+    queue = np.empty(len(hops), dtype=np.int32)
+    hops[source], queue[0], head, tail = 0, source, 0, 1
+    while head < tail < len(hops):
+        node = queue[head]
+        head += 1
+        for other in neighbours[starts[node] : starts[node + 1]]:
+            if hops[other] < 0:
+                hops[other], queue[tail] = hops[node] + 1, other
+                tail += 1
+    return hops
+
+
+@njit(cache=True, nogil=True)
+def geodesic_counts(starts: np.ndarray, neighbours: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """How many (source, node) pairs lie at each distance. The last entry counts the unreachable."""
+    counts = np.zeros(len(starts), dtype=np.int64)
+    for source in sources:
+        for hops in hops_from(starts, neighbours, source):
+            counts[hops] += 1
+    return counts
+
+
+@njit(cache=True, nogil=True)
+def shared_partners(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """For each stored entry (i, j) of a symmetric matrix, the neighbours that i and j share."""
+    counts = np.zeros(len(neighbours), dtype=np.int32)
+    marked = np.zeros(len(starts) - 1, dtype=np.uint8)
+    for i in range(len(marked)):
+        own = neighbours[starts[i] : starts[i + 1]]
+        for j in own:
+            marked[j] = 1
+        for slot, j in enumerate(own):
+            theirs = neighbours[starts[j] : starts[j + 1]]
+            # Walk the shorter list, once for both entries: hubs would cost degree² otherwise.
+            if len(theirs) < len(own) or (len(theirs) == len(own) and j < i):
+                shared = 0
+                for k in theirs:
+                    shared += marked[np.uint32(k)]
+                counts[starts[i] + slot] = counts[starts[j] + np.searchsorted(theirs, i)] = shared
+        for j in own:
+            marked[j] = 0
+    return counts

@@ -1,0 +1,1 @@
+"""Fitting a posterior: starts, optimisation, sampling and diagnostics."""

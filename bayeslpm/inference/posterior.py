@@ -1,0 +1,88 @@
+"""A likelihood and its priors, as a PyMC model."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from bayeslpm import priors
+from bayeslpm.likelihood import Likelihood
+from bayeslpm.network import Network
+from bayeslpm.positions import PositionLaw
+from bayeslpm.priors import Parameter, Values, create, is_fixed, typical
+
+
+def node_coordinate(network: Network) -> list[int] | list[str]:
+    """Labels as nutpie and netCDF can hold them: all integers or all distinct strings."""
+    nodes: list = list(network.nodes)
+    if network.index.dtype.kind == "i" or all(isinstance(label, str) for label in nodes):
+        return nodes
+    for text in (str, repr):
+        if len(set(names := list(map(text, nodes)))) == len(nodes):
+            return names
+    return list(range(len(nodes)))
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """With `flat`, the likelihood's parameters keep their support but lose their priors."""
+
+    likelihood: Likelihood
+    law: PositionLaw
+    effect_variance: Parameter
+    flat: bool = field(default=False)
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """Every scalar parameter's number or prior, by name."""
+        variances = {f"{name}_variance": self.effect_variance for name in self.likelihood.effects}
+        return self.likelihood.parameters | self.law.parameters | variances
+
+    @property
+    def fixed(self) -> dict[str, np.ndarray]:
+        return {name: typical(x) for name, x in self.parameters.items() if is_fixed(x)}
+
+    def to_pymc(self, fused: bool = True, closed: bool = False) -> pm.Model:
+        likelihood = self.likelihood
+        coords = {"node": node_coordinate(likelihood.network), "dim": range(likelihood.dim)}
+        with pm.Model(coords=coords, model=None) as model:
+            position = self.law.create(likelihood.network.n_nodes, likelihood.dim, closed)
+            effects = {name: self._effect(name) for name in likelihood.effects}
+            earlier = len(model.free_RVs)
+            if fused:
+                pm.Potential("ties", likelihood(position, **effects))
+            else:
+                likelihood.observe("ties", position, **effects)
+            if self.flat and (variables := model.free_RVs[earlier:]):
+                pm.Potential("without_priors", -sum(pm.logp(x, x).sum() for x in variables))
+        return model
+
+    def _effect(self, name: str) -> TensorVariable:
+        variance = create(f"{name}_variance", self.effect_variance)
+        return pm.Normal(name, 0, pt.sqrt(variance), dims="node")
+
+    def is_scale(self, name: str) -> bool:
+        """Whether a variable belongs to the prior of the positions or of the node effects.
+
+        Their joint mode is degenerate, so optimisation treats them apart.
+        """
+        owners = ["position_", "cluster_", *(f"{x}_variance" for x in self.likelihood.effects)]
+        own = name in self.likelihood.parameters or (self.law.bounded and "position_" in name)
+        return name.startswith(tuple(owners)) and not own
+
+    def draw_prior(self, rng: np.random.Generator) -> Values:
+        """Positions, effects and parameters, drawn from their priors."""
+        likelihood, n = self.likelihood, self.likelihood.network.n_nodes
+        values = {name: priors.draw(x, rng) for name, x in self.parameters.items()}
+        values |= self.law.draw_values(rng, likelihood.dim)
+        values["position"] = self.law.arrive(rng, 0.0, n, likelihood.dim, values).positions
+        if self.law.bounded:  # The order of arrival is unknown.
+            values["position"] = rng.permutation(values["position"])
+        for name in likelihood.effects:
+            values[name] = rng.normal(0, np.sqrt(values[f"{name}_variance"]), n)
+        if likelihood.coefficients:
+            coefficients = likelihood.coefficients.values()
+            values["coefficient"] = np.array([priors.draw(x, rng) for x in coefficients])
+        return values

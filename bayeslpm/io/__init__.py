@@ -1,0 +1,1 @@
+"""Turning graphs, matrices, tables and files into a `Network`."""

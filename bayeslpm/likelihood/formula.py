@@ -1,0 +1,152 @@
+"""One pair's log-likelihood as a scalar graph, and the strips that are derived from it."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import reduce
+from operator import add
+
+import pytensor
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
+
+from bayeslpm.algebra import exp_of, is_op
+from bayeslpm.families import Family
+from bayeslpm.likelihood.caching import graph_key
+from bayeslpm.likelihood.strip import Results, Strip
+from bayeslpm.links import Link
+
+type Combine = Callable[[Variable, Variable], Variable]
+
+SOFTENING = "softening"
+
+
+def coefficient_name(k: int) -> str:
+    return f"coefficient[{k}]"
+
+
+class PairFormula:
+    """eta = link + node effects + covariates, and the family's log probability of y.
+
+    A node's features are its coordinates, its effects and its attributes, in that order.
+    """
+
+    def __init__(
+        self,
+        link: Link,
+        family: Family,
+        dim: int,
+        n_effects: int,
+        combines: Sequence[Combine],
+        n_dyadic: int,
+    ) -> None:
+        self.n_free = dim + n_effects
+        self.first, self.second = (_scalars(self.n_free + len(combines)) for _ in range(2))
+        self.weight, self.y, *self.dyadic = _scalars(2 + n_dyadic)
+        self.covariates = [
+            combine(self.first[k], self.second[k])
+            for k, combine in enumerate(combines, start=self.n_free)
+        ] + self.dyadic
+        coefficients = [coefficient_name(k) for k in range(len(self.covariates))]
+        names = [SOFTENING, *link.parameters, *family.parameters, *coefficients]
+        self.parameters = values = {name: pt.dscalar(name) for name in names}
+
+        own = {name: values[name] for name in link.parameters}
+        terms = [link.predictor(self.first[:dim], self.second[:dim], values[SOFTENING], **own)]
+        if n_effects:
+            terms.append(self.first[dim] + self.second[self.n_free - 1])
+        terms += [values[name] * x for name, x in zip(coefficients, self.covariates, strict=True)]
+        self.eta = _cancel_roots(reduce(add, terms))
+        self.log_kernel = family.log_kernel(self.eta, self.y, values)
+        constant = family.log_constant(self.y, values)
+        self.log_probability = self.log_kernel if constant is None else self.log_kernel + constant
+        self.mean = family.mean(self.eta)
+
+        self.scalars = [*self.first, *values.values()]
+        self.columns = [*self.second, self.weight, self.y, *self.dyadic]
+        self.key = graph_key(
+            self.scalars + self.columns, [self.log_probability, self.mean], self.n_free
+        )
+        self._strips: dict[str, Strip] = {}
+
+    def _strip(self, name: str, derive: Callable[[], Results]) -> Strip:
+        if name not in self._strips:
+            key = graph_key([], [], self.key, name)
+            self._strips[name] = Strip(key, self.scalars, self.columns, derive)
+        return self._strips[name]
+
+    def pointwise(self, quantity: str) -> Strip:
+        """`eta`, `mean` or `log_probability`, pair by pair."""
+        return self._strip(quantity, lambda: Results(outputs=[getattr(self, quantity)]))
+
+    def gradient(self, free: Collection[str]) -> tuple[Strip, Strip]:
+        """The fast and the careful strip for the value and its gradient."""
+        return (
+            self._strip(f"fast {sorted(free)}", lambda: self._fast(free)),
+            self._strip(f"careful {sorted(free)}", lambda: self._careful(free)),
+        )
+
+    def information(self) -> Strip:
+        """The diagonal of the Gauss-Newton curvature."""
+
+        def derive() -> Results:
+            curvature = -pytensor.grad(pytensor.grad(self.log_kernel, self.eta), self.eta)
+            slopes = self._derivatives(self.parameters, {self.eta: pt.constant(1.0, dtype=float)})
+            terms = [None if s is None else self.weight * curvature * pt.sqr(s) for s in slopes]
+            return self._results(None, self._guard(terms))
+
+        return self._strip("information", derive)
+
+    def _derivatives(
+        self, free: Collection[str], known: dict[Variable, Variable]
+    ) -> list[Variable | None]:
+        """With respect to each parameter, then the first node's features, then the second's."""
+        wanted = [x for name, x in self.parameters.items() if name in free and name != SOFTENING]
+        features = self.first[: self.n_free] + self.second[: self.n_free]
+        reached = set(ancestors(list(known)))
+        wanted = [x for x in wanted + features if x in reached]
+        found = dict(zip(wanted, pytensor.grad(None, wanted, known_grads=known), strict=True))
+        return [found.get(x) for x in [*self.parameters.values(), *features]]
+
+    def _results(
+        self, value: Variable | None, terms: list[Variable | None], odds: Variable | None = None
+    ) -> Results:
+        return Results([value, *terms[: -self.n_free]], terms[-self.n_free :], odds)
+
+    def _guard(self, terms: list[Variable | None]) -> list[Variable | None]:
+        """Zero for pairs that do not count, or whose probability is stuck at 0 or 1."""
+        live = pt.switch(pt.isinf(self.eta), 0.0, self.weight)
+        return [None if term is None else pt.switch(live, term, 0.0) for term in terms]
+
+    def _careful(self, free: Collection[str]) -> Results:
+        terms = self._guard(self._derivatives(free, {self.log_kernel: self.weight}))
+        return self._results(pt.switch(self.weight, self.weight * self.log_kernel, 0.0), terms)
+
+    def _fast(self, free: Collection[str]) -> Results:
+        """For weights of 0 or 1. A value -log(1 + odds) needs no logarithm for each pair."""
+        value = self.log_kernel
+        if not (is_op(value, ps.Neg) and is_op(value.owner.inputs[0], ps.Softplus)):
+            return self._results(self.weight * value, self._derivatives(free, {value: self.weight}))
+        log_odds = value.owner.inputs[0].owner.inputs[0]
+        odds = self.weight * exp_of(log_odds)
+        slope = -odds / (odds + 1)
+        if is_op(log_odds, ps.Switch):  # Simpler than the derivative of both branches.
+            known = {self.eta: pt.switch(log_odds.owner.inputs[0], -slope, slope)}
+        else:
+            known = {log_odds: slope}
+        return self._results(None, self._derivatives(free, known), odds)
+
+
+def _scalars(count: int) -> list[Variable]:
+    return [pt.dscalar() for _ in range(count)]
+
+
+def _cancel_roots(eta: Variable) -> Variable:
+    """Replace sqrt(s)² by s: a link of the squared distance then takes no square root."""
+    squares = {
+        x: x.owner.inputs[0].owner.inputs[0]
+        for x in ancestors([eta])
+        if is_op(x, ps.Sqr) and is_op(x.owner.inputs[0], ps.Sqrt)
+    }
+    return graph_replace(eta, squares) if squares else eta

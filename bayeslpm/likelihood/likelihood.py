@@ -1,0 +1,255 @@
+"""`Likelihood`: the distribution of a network's dyads, given positions and parameters."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph.replace import vectorize_graph
+from pytensor.tensor import TensorVariable
+
+from bayeslpm import families, links
+from bayeslpm.covariates import Covariate, Dyadic
+from bayeslpm.io.convert import as_network
+from bayeslpm.likelihood.curve import DISTANCES
+from bayeslpm.likelihood.design import Design, probe_pairs, refuse_collinear
+from bayeslpm.likelihood.formula import SOFTENING, PairFormula, coefficient_name
+from bayeslpm.likelihood.loops import PairTable, map_pairs
+from bayeslpm.likelihood.op import PairSum, sum_pairs
+from bayeslpm.limits import MAX_DIM, require_count, require_memory
+from bayeslpm.priors import (
+    INTERPRETED,
+    Parameter,
+    Prior,
+    Values,
+    as_input,
+    create,
+    is_fixed,
+    typical,
+)
+
+# Keeps the derivative of a distance finite, and zero, where two points coincide.
+NO_SOFTENING = 1e-200
+
+
+class Likelihood:
+    """The fused log-likelihood of a network, for use in your own PyMC model.
+
+    Calling it gives a PyTensor scalar. Parameters that you do not pass take the number or the
+    prior that the link or family has for them.
+
+    >>> likelihood = lpm.Likelihood(nx.karate_club_graph(), dim=2)
+    >>> with pm.Model():
+    ...     position = pm.StudentT("position", nu=5, sigma=2, shape=(34, 2))
+    ...     ties = pm.Potential("ties", likelihood(position, intercept=pm.Normal("b", 0, 3)))
+
+    With `sociality=True`, pass `sociality` (or `sender` and `receiver`, if directed). With
+    covariates, you may pass the vector `coefficient`, in the order of `covariate_names`.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        dim: int = 2,
+        *,
+        link: links.Link | None = None,
+        family: families.Family | str = "bernoulli",
+        covariates: Sequence[Covariate | Dyadic] = (),
+        sociality: bool = False,
+    ) -> None:
+        link = links.Logistic() if link is None else link
+        if not isinstance(link, links.Link):
+            raise TypeError(f"`link` must be a link such as links.Logistic(); got {link!r}.")
+        self.network = network = as_network(data)
+        if network.n_dyads < 1:
+            raise ValueError("The network has no observed pair of nodes, so nothing to model.")
+        self.dim = sum(link.signature(require_count("dim", dim, 1, MAX_DIM)))
+        family = families.as_family(family)
+        family.check(network)
+        self.scale = family.scale(network)
+        self.link, self.family = link.with_defaults(self.scale), family.with_defaults(self.scale)
+        self.effects = ("sender", "receiver") if network.directed else ("sociality",)
+        self.effects = self.effects if sociality else ()
+        self.design = design = Design(network, family, covariates)
+        self.covariate_names = design.names
+        self._check_link()
+        self.formula = PairFormula(
+            self.link, self.family, self.dim, len(self.effects), design.combines, len(design.dyadic)
+        )
+        self.parameters = self.link.parameters | self.family.parameters
+        self.coefficients = self._coefficient_priors()
+
+    effects: tuple[str, ...]
+
+    def _check_link(self) -> None:
+        link, names = self.link, self.link.parameters
+        taken = {SOFTENING, "position", "coefficient", "node", "dim", "chain", "draw"}
+        taken |= {*self.effects, *self.family.parameters}
+        if clash := taken & set(names):
+            raise ValueError(f"The model already uses the name {clash.pop()!r}; rename yours.")
+        if isinstance(link, links.Scaled) and not is_fixed(link.s):
+            if not is_fixed(names.get("tau", 1.0)):
+                raise ValueError("A free `s` and a free `tau` cannot be told apart; fix one.")
+        inner = link.link if isinstance(link, links.Scaled) else link
+        if isinstance(inner, links.Custom):
+            _check_custom(inner)
+
+    def _coefficient_priors(self) -> dict[str, Parameter]:
+        design = self.design
+        if not design.names:
+            return {}
+        uniform, rare = probe_pairs(design)
+        pairs = np.concatenate([uniform, rare])
+        columns = vectorize_graph(self.formula.covariates, self._pair_inputs(pairs))
+        columns = np.array(pytensor.function([], columns, mode=INTERPRETED)())
+        free = [k for k, prior in enumerate(design.priors) if not is_fixed(prior)]
+        has_intercept = not is_fixed(self.parameters.get("intercept", 0.0))
+        refuse_collinear([design.names[k] for k in free], columns[free], has_intercept)
+        sizes = np.sqrt((columns[:, : len(uniform)] ** 2).mean(axis=1))
+        sigmas = 3 * self.scale.unit / np.where(sizes > 0, sizes, 1)
+        return {
+            name: Prior("Normal", mu=0, sigma=float(sigma)) if prior is None else prior
+            for name, prior, sigma in zip(design.names, design.priors, sigmas, strict=True)
+        }
+
+    @cached_property
+    def table(self) -> PairTable:
+        return self.design.exact_table()
+
+    def _variables(self, given: Values, numbers: bool = False) -> tuple[dict[str, Any], set[str]]:
+        """Every parameter of the formula, and the names of those that need a gradient."""
+        allowed = [*self.parameters, *self.effects, *["coefficient"] * bool(self.coefficients)]
+        if unknown := set(given) - set(allowed):
+            raise TypeError(f"The model has no parameter {unknown.pop()!r}; it has {allowed}.")
+        sources = {name: given.get(name, prior) for name, prior in self.parameters.items()}
+        labels = {name: name for name in sources}
+        for k, prior in enumerate(self.coefficients.values()):
+            labels[coefficient_name(k)] = f"coefficient_{k}"
+            sources[coefficient_name(k)] = given["coefficient"][k] if "coefficient" in given else prior
+        free = {name for name, source in sources.items() if not is_fixed(source)}
+        unset = [name for name in free if not isinstance(sources[name], TensorVariable)]
+        lacking = [name for name in self.effects if name not in given]
+        if numbers or pm.Model.get_context(error_if_none=False) is None:
+            lacking += unset
+        if lacking:
+            raise TypeError(f"Pass a value for {', '.join(sorted(lacking))}.")
+        values = {
+            name: source if isinstance(source, TensorVariable) else create(labels[name], source)
+            for name, source in sources.items()
+        }
+        if self.coefficients and "coefficient" not in given and not numbers:
+            model = pm.Model.get_context(error_if_none=False)
+            if model is not None:
+                model.add_coord("covariate", self.covariate_names)
+                stacked = pt.stack([values[coefficient_name(k)] for k in range(len(self.coefficients))])
+                pm.Deterministic("coefficient", stacked, dims="covariate")
+        return {SOFTENING: _data(SOFTENING, np.array(NO_SOFTENING)), **values}, free
+
+    def _node_features(self, position: Any, given: Values) -> TensorVariable:
+        position, n = pt.as_tensor(position).astype("float64"), self.network.n_nodes
+        shape = position.type.shape
+        if len(shape) != 2 or shape[0] not in (None, n) or shape[1] not in (None, self.dim):
+            raise ValueError(f"`position` must have shape {(n, self.dim)}; got {shape}.")
+        parts = [position, *(pt.as_tensor(given[name])[:, None] for name in self.effects)]
+        if self.design.combines:
+            parts.append(_data("attributes", self.design.attributes))
+        features = pt.concatenate(parts, axis=1)
+        # The loops do not check their indices, so the shape must be right.
+        return pt.specify_shape(features, (_data("n_nodes", np.array(n)), len(self.formula.first)))
+
+    def __call__(self, position: Any, **parameters: Any) -> TensorVariable:
+        """The log-likelihood as a PyTensor scalar; each observed dyad counts once."""
+        return self._fused(position, parameters, *self._variables(parameters))
+
+    def _fused(self, position: Any, given: Values, values: Values, free: set[str]) -> Any:
+        vector = pt.stack([values[name] for name in self.formula.parameters]).astype("float64")
+        table = [_data(name, array) for name, array in self.table._asdict().items()]
+        total, *_ = PairSum(self.formula, free)(self._node_features(position, given), vector, *table)
+        if self.family.log_constant(pt.dvector(), values) is None:
+            return total
+        levels, counts = np.unique(self.network.weights, return_counts=True)
+        constants = self.family.log_constant(_data("levels", levels), values)
+        return total + (_data("counts", counts.astype(np.float64)) * constants).sum()
+
+    def value(self, position: Any, **parameters: Any) -> float:
+        """The log-likelihood at numeric values."""
+        values, _ = self._variables(parameters, numbers=True)
+        return float(self._fused(position, parameters, values, set()).eval(mode=INTERPRETED))
+
+    def observe(self, name: str, position: Any, **parameters: Any) -> TensorVariable:
+        """Add the dyads to the current model as an ordinary observed variable, without the Op."""
+        remedy = "Use the fused likelihood."
+        require_memory(100 * self.dim * self.network.n_dyads, "A variable for every dyad", remedy)
+        values, _ = self._variables(parameters)
+        pairs = self.network.observed(np.concatenate(list(self.network.dyad_blocks())))
+        inputs = self._pair_inputs(pairs, self._node_features(position, parameters))
+        inputs |= {x: values[key] for key, x in self.formula.parameters.items()}
+        eta = vectorize_graph(self.formula.eta, inputs)
+        return self.family.observe(name, eta, self.design.response(pairs), values)
+
+    def _pair_inputs(self, pairs: np.ndarray, features: Any = None) -> dict[Any, TensorVariable]:
+        """A vector over `pairs` for each scalar input of the formula that varies by pair."""
+        formula = self.formula
+        if features is None:
+            features = pt.constant(np.pad(self.design.attributes, [(0, 0), (formula.n_free, 0)]))
+        dyadic = self.design.pair_values(pairs)[2:]
+        inputs = dict(zip(formula.dyadic, map(as_input, dyadic), strict=True))
+        for end, nodes in zip((formula.first, formula.second), pairs.T, strict=True):
+            index = _data(None, nodes.copy())
+            inputs |= {x: features[:, k][index] for k, x in enumerate(end)}
+        return inputs
+
+    def arrays(self, draws: Values) -> tuple[np.ndarray, np.ndarray]:
+        """The loops' (draw, node, feature) and (draw, parameter) arrays."""
+        position = draws["position"]
+        attributes = self.design.attributes
+        attributes = np.broadcast_to(attributes, (len(position), *attributes.shape))
+        effects = [draws[name][..., None] for name in self.effects]
+        scalars = [draws.get(name, fixed) for name, fixed in self.parameters.items()]
+        scalars += list(draws["coefficient"].T) if self.coefficients else []
+        columns = np.broadcast_arrays(np.full(len(position), NO_SOFTENING), *scalars)
+        features = np.concatenate([position, *effects, attributes], axis=2)
+        return np.ascontiguousarray(features), np.column_stack(columns)
+
+    def pointwise(
+        self,
+        quantity: str,
+        arrays: tuple[np.ndarray, np.ndarray],
+        pairs: np.ndarray,
+        y: np.ndarray | float = 0.0,
+    ) -> np.ndarray:
+        """`eta`, `mean` or `log_probability` of `y`, as (draw, pair). Sorted pairs run fastest."""
+        address, values = self.formula.pointwise(quantity).address, self.design.pair_values(pairs, y)
+        return map_pairs(address, *arrays, np.array(pairs, dtype=np.int32, order="C"), values)
+
+    def information(self, point: Values, table: PairTable | None = None) -> np.ndarray:
+        """How sharply the data pin each node's coordinates and effects, the others held fixed."""
+        features, parameters = self.arrays({name: np.asarray(x)[None] for name, x in point.items()})
+        parameters[0, 0] = 1e-4  # The curvature at coincident points has no direction otherwise.
+        strip, n_free = self.formula.information(), self.formula.n_free
+        table = self.table if table is None else table
+        _, by_node = sum_pairs([strip, strip], features[0], n_free, parameters[0], table)
+        return np.nan_to_num(by_node[:, :n_free], posinf=1e12).clip(0, 1e12)
+
+
+def _data(name: str | None, array: np.ndarray) -> TensorVariable:
+    """Data as a run-time input of any size, so that compiled code serves every network."""
+    return pytensor.shared(array, name=name, borrow=True)
+
+
+def _check_custom(link: links.Custom) -> None:
+    x, values = pt.dscalar(), {name: as_input(typical(p)) for name, p in link.parameters.items()}
+    formula = pt.as_tensor(link.formula(x, **values))
+    distances = DISTANCES[DISTANCES < 100][::10]
+    with np.errstate(all="ignore"):
+        results = vectorize_graph(formula, {x: pt.constant(distances)}).eval(mode=INTERPRETED)
+    results = np.broadcast_to(results, distances.shape)
+    wrong = np.isnan(results) | ((link.gives == "probability") & ((results < 0) | (results > 1)))
+    if wrong.any():
+        raise ValueError(
+            f"The custom link gives {results[wrong][0]:.3g} at distance {distances[wrong][0]:.3g}, "
+            "but a probability must lie in [0, 1]. Correct the formula or its parameters."
+        )

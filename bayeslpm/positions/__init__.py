@@ -1,0 +1,17 @@
+"""Position laws. One object is both the prior of a model and the generator of a simulation."""
+
+from bayeslpm.positions.exchangeable import Ball, Gaussian, Mixture, Sampled
+from bayeslpm.positions.law import Arrivals, PositionLaw
+from bayeslpm.positions.windows import HalfLine, Rectangular, Window
+
+__all__ = [
+    "Arrivals",
+    "Ball",
+    "Gaussian",
+    "HalfLine",
+    "Mixture",
+    "PositionLaw",
+    "Rectangular",
+    "Sampled",
+    "Window",
+]
