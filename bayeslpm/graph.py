@@ -50,3 +50,16 @@ def shared_partners(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
         for j in own:
             marked[j] = 0
     return counts
+
+
+@njit(cache=True, nogil=True)
+def neighbour_medians(starts: np.ndarray, neighbours: np.ndarray, layout: np.ndarray) -> np.ndarray:
+    """Each node moved to the median of its neighbours that have a place (are not NaN)."""
+    moved = layout.copy()
+    for i in range(len(layout)):
+        for k in range(layout.shape[1]):
+            around = layout[:, k][neighbours[starts[i] : starts[i + 1]]]
+            around = around[~np.isnan(around)]
+            if len(around):
+                moved[i, k] = np.median(around)
+    return moved

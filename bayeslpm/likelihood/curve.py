@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from bayeslpm.likelihood.caching import graph_key
-from bayeslpm.likelihood.lanes import WIDTH
 from bayeslpm.likelihood.loops import map_columns
-from bayeslpm.likelihood.strip import Results, Strip
+from bayeslpm.likelihood.strip import PADDING, Results, Strip
 from bayeslpm.links import DistanceLink, Link
 from bayeslpm.priors import Values
 
@@ -43,7 +42,7 @@ class LinkCurve:
 
     def _output(self, x: ArrayLike, row: int) -> np.ndarray:
         x = np.asarray(x, dtype=np.float64)
-        columns = np.concatenate([x.ravel(), np.zeros(WIDTH)])[None]
+        columns = np.concatenate([x.ravel(), np.zeros(PADDING)])[None]
         return map_columns(self._strip.address, self._scalars, columns, 3)[row].reshape(x.shape)
 
     def __call__(self, x: ArrayLike) -> np.ndarray:

@@ -1,6 +1,7 @@
 """One pair's log-likelihood as a scalar graph, and the strips that are derived from it."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
@@ -70,6 +71,9 @@ class PairFormula:
         )
         self._strips: dict[str, Strip] = {}
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_strips": {}}  # Addresses mean nothing in another process.
+
     def _strip(self, name: str, derive: Callable[[], Results]) -> Strip:
         if name not in self._strips:
             key = graph_key([], [], self.key, name)
@@ -83,7 +87,7 @@ class PairFormula:
     def gradient(self, free: Collection[str]) -> tuple[Strip, Strip]:
         """The fast and the careful strip for the value and its gradient."""
         return (
-            self._strip(f"fast {sorted(free)}", lambda: self._fast(free)),
+            self._strip(f"fast {sorted(free)}", lambda: replace(self._fast(free), pipelined=True)),
             self._strip(f"careful {sorted(free)}", lambda: self._careful(free)),
         )
 

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 from llvmlite import ir
 from numba.core.cgutils import get_or_insert_function
+from numba.core.codegen import get_host_cpu_features
 from numpy.polynomial import Chebyshev, Polynomial
 
-WIDTH = 8
+WIDTH = 8 if "+avx512f" in get_host_cpu_features() else 4
 DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from bayeslpm.likelihood.lanes import WIDTH
-from bayeslpm.likelihood.strip import run_strip
+from bayeslpm.likelihood.strip import PADDING, run_strip
 
 EVERY_PAIR, UPPER_TRIANGLE, LISTED_ONLY = range(3)
 _BATCH = 256
@@ -56,8 +55,8 @@ def _sum_rows(
     """Run along whole rows, with the listed values written in for each row and then undone."""
     rows, columns, starts, entries, values, layout = table
     n_features, n_columns = features.shape[1], len(columns)
-    work = np.zeros((n_features + values.shape[0], n_columns + WIDTH))
-    outputs = np.zeros((n_free, n_columns + WIDTH))
+    work = np.zeros((n_features + values.shape[0], n_columns + PADDING))
+    outputs = np.zeros((n_free, n_columns + PADDING))
     for j in range(n_columns):
         for k in range(n_features):
             work[k, j] = features[columns[j], k]
@@ -98,8 +97,8 @@ def _sum_listed(
     """Gather only the listed pairs of each row. Here `entries` are nodes."""
     rows, _, starts, entries, values, layout = table
     n_features = features.shape[1]
-    work = np.zeros((n_features + values.shape[0], _BATCH + WIDTH))
-    outputs = np.zeros((n_free, _BATCH + WIDTH))
+    work = np.zeros((n_features + values.shape[0], _BATCH + PADDING))
+    outputs = np.zeros((n_free, _BATCH + PADDING))
     scalars, first_sum = _scalars(n_features, parameters), len(sums) - n_free
     for r in range(layout[chunk + 1], layout[chunk + 2]):
         for k in range(n_features):
@@ -112,7 +111,7 @@ def _sum_listed(
             for k in range(values.shape[0]):
                 for e in range(size):
                     work[n_features + k, e] = values[k, first + e]
-            for e in range(WIDTH):
+            for e in range(PADDING):
                 work[n_features, np.int64(size) + e] = 0.0
             run_strip(strip, scalars, work, sums, outputs, 0, size)
             for k in range(n_free):
@@ -157,8 +156,8 @@ def map_pairs(
     """A strip's one output at each pair, for each draw of `features` and `parameters`."""
     n_draws, _, n_features = features.shape
     result = np.empty((n_draws, len(pairs)))
-    work = np.zeros((n_features + values.shape[0], _BATCH + WIDTH))
-    outputs, sums = np.zeros((1, _BATCH + WIDTH)), np.zeros(1)
+    work = np.zeros((n_features + values.shape[0], _BATCH + PADDING))
+    outputs, sums = np.zeros((1, _BATCH + PADDING)), np.zeros(1)
     for draw in range(n_draws):
         scalars, low = _scalars(n_features, parameters[draw]), 0
         while low < len(pairs):
@@ -181,7 +180,7 @@ def map_pairs(
 
 @compiled
 def map_columns(strip: int, scalars: np.ndarray, columns: np.ndarray, n_outputs: int) -> np.ndarray:
-    """A strip's outputs along a table that has `WIDTH` spare columns."""
+    """A strip's outputs along a table that has `PADDING` spare columns."""
     outputs = np.zeros((n_outputs, columns.shape[1]))
-    run_strip(strip, scalars, columns, np.zeros(1), outputs, 0, columns.shape[1] - WIDTH)
-    return outputs[:, :-WIDTH]
+    run_strip(strip, scalars, columns, np.zeros(1), outputs, 0, columns.shape[1] - PADDING)
+    return outputs[:, :-PADDING]

@@ -8,16 +8,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pytensor.scalar as ps
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from pytensor.graph import Variable
+from pytensor.graph.traversal import toposort
 
 from bayeslpm.likelihood import lanes
 from bayeslpm.likelihood.caching import compile_once
 from bayeslpm.likelihood.lanes import DOUBLES, WIDTH, Lanes
 from bayeslpm.likelihood.lowering import Lowering
+
+_SLOW = (ps.Sqrt, ps.Exp, ps.Expm1, ps.Log, ps.Log1p, ps.Pow, ps.Softplus, ps.Sigmoid)
+_MAX_STAGES = 3
+PADDING = (_MAX_STAGES + 1) * WIDTH
 
 _ARRAY = types.CPointer(types.float64)
 # scalars, columns, sums, outputs, the length of a table's rows, start, stop
@@ -35,6 +41,7 @@ class Results:
     sums: Sequence[Variable | None] = ()
     outputs: Sequence[Variable | None] = ()
     odds: Variable | None = None
+    pipelined: bool = False
 
 
 class Strip:
@@ -59,6 +66,20 @@ class Strip:
         self.address: int = compiled.address
         self.symbol = f"bayeslpm_{key}"
         binding.add_symbol(self.symbol, self.address)
+
+
+def _stages(results: Results, columns: Sequence[Variable]) -> dict[Variable, int]:
+    """The slow operations along a row, each with the number that it waits for, itself included."""
+    outputs = [x for x in (*results.sums, *results.outputs, results.odds) if x is not None]
+    waits, stages = dict.fromkeys(columns, 0), {}
+    for node in toposort(outputs):
+        if before := [waits[x] for x in node.inputs if x in waits]:
+            result = node.outputs[0]
+            slow = isinstance(getattr(node.op, "scalar_op", None), _SLOW) and result.ndim == 0
+            waits[result] = max(before) + slow
+            if slow and waits[result] <= _MAX_STAGES:
+                stages[result] = waits[result]
+    return stages
 
 
 def _emit_loop(
@@ -88,10 +109,32 @@ def _emit_loop(
         x: lanes.broadcast(builder, builder.load(item(scalar_array, k)))
         for k, x in enumerate(scalars)
     }
+
+    def lowering(column: ir.Value, steps: int, slots: dict[Variable, ir.Value]) -> Lowering:
+        column = builder.add(column, stride.type(steps * WIDTH))
+        cells = {x: cell(column_table, k, column) for k, x in enumerate(columns)}
+        return Lowering(context, {x: load(at) for x, at in (cells | slots).items()} | row)
+
+    def fill(slots: dict[Variable, ir.Value], lower: Lowering) -> None:
+        for x, slot in slots.items():
+            builder.store(lower(x).value, slot)
+
+    # Software pipelining: a square root that feeds an exponential that feeds a division would
+    # leave the processor waiting. Each turn instead does one stage each of several vectors.
+    stages = _stages(results, columns) if results.pipelined else {}
+    depth = max(stages.values(), default=0)
+    ahead = [
+        {x: accumulator() for x, stage in stages.items() if stage <= depth - steps}
+        for steps in range(depth + 1)
+    ]
+    for steps in range(depth):
+        fill(ahead[steps], lowering(start, steps, {}))
+
     totals, product = [accumulator() for _ in results.sums], accumulator()
     with cgutils.for_range_slice(builder, start, stop, stride.type(WIDTH)) as (column, _):
-        loaded = {x: load(cell(column_table, k, column)) for k, x in enumerate(columns)}
-        lower = Lowering(context, loaded | row)
+        lower = lowering(column, 0, ahead[0])
+        for steps in range(1, depth + 1):
+            fill(ahead[steps - 1], lowering(column, steps, ahead[steps]))
         targets = [*totals, *(cell(output_table, k, column) for k in range(len(results.outputs)))]
         for target, term in zip(targets, [*results.sums, *results.outputs], strict=True):
             if term is not None:
@@ -112,7 +155,7 @@ def _emit_loop(
 def run_strip(
     typing: Any, address: Any, scalars: Any, columns: Any, sums: Any, outputs: Any, start: Any, stop: Any
 ) -> Any:
-    """Call a strip from Numba. The tables need `WIDTH` spare columns past `stop`."""
+    """Call a strip from Numba. The tables need `PADDING` spare columns past `stop`."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[Any]) -> Any:
         arrays = [

@@ -1,0 +1,219 @@
+"""The coordinates in which NUTS runs. The change of variables leaves the posterior as it is.
+
+With P a linear map, and a block being the positions or one kind of node effect:
+
+    block = exp(t) · P u        the norm of P u is softly pinned, so t alone carries the scale
+    scalars = W v + S (t, mean of each block) + centre
+
+P stretches the slow, long-wavelength modes of the network. W whitens the scalars, and S lets
+them follow the scale, as the intercept and the variances must. Where the data are weak, this is
+the non-centred model; where they are strong, the centred one.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import carray, njit, types
+from numba.extending import intrinsic
+from scipy import sparse
+
+from bayeslpm.inference.density import C_SIGNATURE, address_table, pointer
+from bayeslpm.inference.landscape import Landscape, curvature, inverse_root
+from bayeslpm.spectral import extreme_eigenpairs
+
+_MAX_MODES = 48
+_inlined = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+
+class Geometry:
+    """Fitted at `point`, which should be a typical draw. `start` is that point's image."""
+
+    def __init__(self, landscape: Landscape, point: np.ndarray) -> None:
+        density, dim = landscape.density, landscape.likelihood.dim
+        means = ["cluster_mean"] if "cluster_mean" in density.slices else []
+        groups = [[landscape.layout_name, *means], *([x] for x in landscape.likelihood.effects)]
+        blocks = [landscape.indices(*names) for names in groups]
+        scalars = np.setdiff1d(np.arange(density.size), np.concatenate(blocks))
+        precision = landscape.precision(point)
+        spread = np.ones(density.size)
+        spread[landscape.nodal] = precision**-0.5
+        modes, stretch = _slow_modes(landscape, precision[:, 0], landscape.prior_precision(point)[:, 0].mean())
+
+        gradient = density(point)[1]
+        whiten = inverse_root(curvature(density, point, gradient, scalars))
+        pulls = np.zeros((len(scalars), 2 * len(blocks)))
+        for b, block in enumerate(blocks):
+            # Shifting the positions changes nothing, but shifting the effects moves the intercept.
+            directions = [point[block] - point[block].mean(), 1] if b else [point[block]]
+            for column, direction in zip((b, len(blocks) + b), directions, strict=False):
+                moved = point.copy()
+                moved[block] += 1e-5 * direction
+                pulls[:, column] = (density(moved)[1] - gradient)[scalars] / 1e-5
+        shear = whiten @ whiten.T @ pulls
+        centre = point[scalars] - shear[:, len(blocks) :] @ [point[x].mean() for x in blocks]
+
+        layout = landscape.nodal[:, :dim]
+        start, radial = point / spread, point * spread
+        start[layout] -= modes.T @ ((stretch / (1 + stretch))[:, None] * (modes @ start[layout]))
+        radial[layout] += modes.T @ (stretch[:, None] * (modes @ radial[layout]))
+        start[scalars] = 0
+        self.start = np.concatenate([start, np.zeros(len(blocks))])
+        squares = np.array([point[x] @ point[x] for x in blocks])
+        # Each pin is a little tighter than a unit step in u.
+        widths = 0.7 * np.array([np.linalg.norm(radial[x]) for x in blocks]) / squares
+        membership = np.full(density.size, -1)
+        for b, block in enumerate(blocks):
+            membership[block] = b
+
+        self._density, self._function = density, density.as_c_function()
+        address = np.frombuffer(self._function, dtype=np.int64)[0]
+        self._arrays = [
+            np.array([address, density.data_address, layout[0, 0], dim]),
+            membership,
+            scalars,
+            spread,
+            np.ascontiguousarray(modes),
+            stretch,
+            np.column_stack([np.log(squares) / 2, widths, list(map(len, blocks))]),
+            np.column_stack([centre, whiten, shear]),
+        ]
+        self.table = address_table(self._arrays)
+
+    def to_points(self, draws: np.ndarray) -> np.ndarray:
+        """The model's unconstrained vectors, from the sampler's."""
+        return _all_forward(np.array(draws, order="C"), self.table, self._density.size)
+
+
+def _slow_modes(landscape: Landscape, precision: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal patterns over the nodes, and by how much more than one each is stretched.
+
+    Ties act as springs, so the positions' precision is about a weighted graph Laplacian.
+    """
+    network, n = landscape.likelihood.network, landscape.n
+    if not landscape.likelihood.link.translates or landscape.posterior.law.bounded:
+        return np.zeros((0, n)), np.zeros(0)
+    adjacency = network.adjacency(symmetric=True)
+    # Symmetric spring constants, whose sum at each node is the data's share of its precision.
+    share, weights = (precision - prior).clip(1e-9), np.ones(n)
+    for _ in range(20):
+        weights = np.sqrt(weights * share / (adjacency @ weights + 1e-9)).clip(max=1e6)
+    weights *= np.sqrt(np.minimum(1, share / (weights * (adjacency @ weights) + 1e-12)))
+    scaling = sparse.diags_array(weights / np.sqrt(precision))
+    count = min(_MAX_MODES, n // 4 + 1)
+    coupling, modes = extreme_eigenpairs(scaling @ adjacency @ scaling, count, tol=1e-4)
+    softness = (1 - coupling).clip(prior / precision.mean())
+    slow = softness < 0.5
+    return modes[:, slow].T, softness[slow] ** -0.5 * 0.5**0.5 - 1
+
+
+@_inlined
+def _integers(table: np.ndarray, k: int) -> np.ndarray:
+    return carray(pointer(table[k, 0]), (table[k, 1],), np.int64)
+
+
+@_inlined
+def _vector(table: np.ndarray, k: int) -> np.ndarray:
+    return carray(pointer(table[k, 0]), (table[k, 1],), np.float64)
+
+
+@_inlined
+def _matrix(table: np.ndarray, k: int) -> np.ndarray:
+    return carray(pointer(table[k, 0]), (table[k, 1], table[k, 2]), np.float64)
+
+
+@_inlined
+def _stretch(x: np.ndarray, table: np.ndarray) -> None:
+    """Stretch the positions along the slow modes, in place. The map is its own transpose."""
+    _, _, offset, dim = _integers(table, 0)
+    modes, stretch = _matrix(table, 4), _vector(table, 5)
+    column = np.empty(modes.shape[1])
+    for k in range(dim):
+        for i in range(len(column)):
+            column[i] = x[offset + i * dim + k]
+        for m in range(len(modes)):
+            amount = 0.0
+            for i in range(len(column)):
+                amount += modes[m, i] * column[i]
+            for i in range(len(column)):
+                column[i] += amount * stretch[m] * modes[m, i]
+        for i in range(len(column)):
+            x[offset + i * dim + k] = column[i]
+
+
+@_inlined
+def _forward(y: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The model's vector, and each block's squared norm."""
+    membership, scalars, spread = _integers(table, 1), _integers(table, 2), _vector(table, 3)
+    pins, affine = _matrix(table, 6), _matrix(table, 7)
+    size, n_scalars, n_blocks = len(membership), len(scalars), len(pins)
+    x, squares, inputs = y[:size].copy(), np.zeros(n_blocks), np.ones(affine.shape[1])
+    _stretch(x, table)
+    for b in range(n_blocks):
+        scale, total = np.exp(y[size + b]), 0.0
+        for k in range(size):
+            if membership[k] == b:
+                x[k] *= scale * spread[k]
+                squares[b] += x[k] ** 2
+                total += x[k]
+        inputs[1 + n_scalars + b] = y[size + b]
+        inputs[1 + n_scalars + n_blocks + b] = total / pins[b, 2]
+    for s in range(n_scalars):
+        inputs[1 + s] = y[scalars[s]]
+    for s in range(n_scalars):
+        x[scalars[s]] = 0.0
+        for k in range(len(inputs)):
+            x[scalars[s]] += affine[s, k] * inputs[k]
+    return x, squares
+
+
+@njit(cache=True, nogil=True)
+def _all_forward(draws: np.ndarray, table: np.ndarray, size: int) -> np.ndarray:
+    points = np.empty((len(draws), size))
+    for draw in range(len(draws)):
+        for k, value in enumerate(_forward(draws[draw], table)[0]):
+            points[draw, k] = value
+    return points
+
+
+@intrinsic
+def _call_density(typing: Any, function: Any, size: Any, x: Any, slope: Any, value: Any, data: Any) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: list[Any]) -> Any:
+        kind = ir.FunctionType(ir.IntType(64), [argument.type for argument in arguments[1:]])
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+
+    return types.int64(types.int64, *C_SIGNATURE.args), emit
+
+
+@numba.cfunc(C_SIGNATURE, cache=True, error_model="numpy")
+def log_density(length: int, point: Any, gradient: Any, value: Any, data: Any) -> int:
+    """The sampler's target. `data` is the table of a `Geometry`."""
+    y, out, table = carray(point, (length,)), carray(gradient, (length,)), carray(data, (8, 4), np.int64)
+    function, density_data, _, _ = _integers(table, 0)
+    membership, scalars, spread = _integers(table, 1), _integers(table, 2), _vector(table, 3)
+    pins, affine = _matrix(table, 6), _matrix(table, 7)
+    size, n_scalars, n_blocks = len(membership), len(scalars), len(pins)
+    x, squares = _forward(y, table)
+    if _call_density(function, size, x.ctypes, gradient, value, pointer(density_data)):
+        return 4
+    through = np.zeros(affine.shape[1])
+    for s in range(n_scalars):
+        for k in range(len(through)):
+            through[k] += affine[s, k] * out[scalars[s]]
+    for s in range(n_scalars):
+        out[scalars[s]] = through[1 + s]
+    for b in range(n_blocks):
+        centre, width, count = pins[b]
+        t = y[size + b]
+        strain = (np.log(squares[b]) / 2 - t - centre) / width
+        value[0] += count * t - strain**2 / 2
+        scale, pull, along = np.exp(t), strain / width / squares[b], 0.0
+        via_mean = through[1 + n_scalars + n_blocks + b] / count
+        for k in range(size):
+            if membership[k] == b:
+                along += (out[k] + via_mean) * x[k]
+                out[k] = (out[k] + via_mean - pull * x[k]) * scale * spread[k]
+        out[size + b] = along + count + through[1 + n_scalars + b]
+    _stretch(out, table)
+    return 0 if np.isfinite(value[0]) else 4

@@ -1,0 +1,62 @@
+"""A near-linear likelihood: every tie, and an importance sample of the other pairs."""
+
+import numpy as np
+from scipy import sparse
+
+from bayeslpm.likelihood.curve import LinkCurve
+from bayeslpm.likelihood.design import listed_table
+from bayeslpm.likelihood.likelihood import Likelihood
+from bayeslpm.likelihood.loops import PairTable
+from bayeslpm.likelihood.thinning import PairSampler, odds_envelope
+from bayeslpm.links import DistanceLink
+from bayeslpm.parallel import thread_map
+from bayeslpm.priors import Values
+
+# A pair is sampled at this many times its odds of a tie. The noise that sampling adds to the
+# gradient is then 1 / BOOST of the noise in the data themselves.
+BOOST = 8.0
+
+
+def can_approximate(likelihood: Likelihood) -> bool:
+    return isinstance(likelihood.link, DistanceLink) and likelihood.family.sparse
+
+
+class SampledPairs:
+    """Tables whose sum estimates the exact log-likelihood without bias, near a given point."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, network, exact = likelihood, likelihood.network, likelihood.table
+        self._listed = exact._replace(entries=exact.columns[exact.entries])
+        ends = np.repeat(exact.rows, np.diff(exact.starts)), self._listed.entries
+        shape = (network.n_nodes, network.n_nodes)
+        listed = sparse.csr_array((np.ones(len(exact.entries), dtype=bool), ends), shape=shape)
+        self._excluded = listed if network.directed else listed + listed.T
+
+    def table(self, values: Values, rng: np.random.Generator) -> PairTable:
+        likelihood, listed = self.likelihood, self._listed
+        effects = [values[name] for name in likelihood.effects]
+        envelope = BOOST * odds_envelope(LinkCurve(likelihood.link, values))
+        # A poor layout expects far more ties than there are; sampling them all is wasted work.
+        budget = 2 * BOOST * max(likelihood.network.n_edges, likelihood.network.n_nodes)
+        while True:
+            sampler = PairSampler(
+                likelihood.network,
+                values["position"],
+                envelope,
+                (effects[0], effects[-1]) if effects else None,
+                self._excluded,
+            )
+            expected = sampler.expected_size(rng)
+            if expected <= budget:
+                break
+            envelope *= budget / expected / 2
+        samples = list(thread_map(lambda block: sampler.sample(*block), sampler.blocks(rng)))
+        lengths = np.concatenate([np.diff(part.starts) for part in (listed, *samples)])
+        starts = np.concatenate([[0], lengths.cumsum()])
+        columns = np.zeros((len(listed.values), starts[-1]))
+        columns[:, : len(listed.entries)] = listed.values
+        weights = np.concatenate([x.chances for x in samples], out=columns[0, len(listed.entries) :])
+        np.reciprocal(weights, out=weights)
+        rows = np.concatenate([part.rows for part in (listed, *samples)])
+        entries = np.concatenate([part.entries for part in (listed, *samples)])
+        return listed_table(rows, starts, entries, columns)
