@@ -192,6 +192,12 @@ class Network:
             i, j = np.nonzero(first < columns if self.triangular else first != columns)
             yield np.column_stack([first[i, 0], columns[j]])
 
+    def dyads_of(self, node: int) -> np.ndarray:
+        """Every possible dyad that has `node` at one end."""
+        pairs = np.column_stack([np.full(self.n_nodes, node), np.arange(self.n_nodes)])
+        pairs = orient(pairs[self.is_dyad(pairs)], self.directed, self.side)
+        return np.concatenate([pairs, pairs[:, ::-1]]) if self.directed else pairs
+
     def observed(self, pairs: np.ndarray) -> np.ndarray:
         """Those of `pairs` that are not missing."""
         return pairs[~is_among(self.keys(pairs), self.keys(self.missing))]

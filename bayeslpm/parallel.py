@@ -1,6 +1,7 @@
 """Running independent jobs on threads or on an executor, with results that depend on neither."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -33,17 +34,21 @@ def using_cores(cores: int | None) -> Iterator[None]:
         _CORES.reset(token)
 
 
-def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def thread_map[T, R](function: Callable[[T], R], items: Iterable[T], stop: threading.Event | None = None) -> Iterator[R]:
     """`map` on threads. Cores that the items leave over are shared out among them."""
     items, cores = list(items), cores_allowed()
     workers = min(cores, len(items))
-    if workers <= 1:
+    if workers <= 1 and stop is None:
         yield from map(function, items)
         return
     context = copy_context()
     context.run(_CORES.set, cores // workers)
     with ThreadPoolExecutor(workers) as pool:
-        yield from pool.map(lambda item: context.copy().run(function, item), items)
+        try:
+            yield from pool.map(lambda item: context.copy().run(function, item), items)
+        finally:
+            if stop is not None:
+                stop.set()
 
 
 def _remotely[T, R](function: Callable[[T], R], item: T) -> R:
@@ -52,10 +57,16 @@ def _remotely[T, R](function: Callable[[T], R], item: T) -> R:
 
 
 def run_jobs[T, R](
-    function: Callable[[T], R], items: Iterable[T], executor: Executor | None, threads: bool = False
+    function: Callable[[T], R],
+    items: Iterable[T],
+    executor: Executor | None,
+    stop: threading.Event | None = None,
 ) -> list[R]:
-    """Apply a picklable function to each item: on the executor if given, and otherwise here."""
+    """Apply a picklable function to each item: on the executor if given, and otherwise here.
+
+    Local jobs that watch `stop` run on threads, and it is set if they are interrupted.
+    """
     if executor is not None:
         futures = [executor.submit(_remotely, function, item) for item in items]
         return [future.result() for future in futures]
-    return list(thread_map(function, items) if threads else map(function, items))
+    return list(map(function, items) if stop is None else thread_map(function, items, stop))

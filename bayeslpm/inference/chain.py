@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 import nutpie
+import pyarrow
 from numba import carray, types
 from nutpie.compile_pymc import CompiledPyMCModel
 
@@ -16,7 +17,8 @@ from bayeslpm.inference.geometry import Geometry, log_density
 from bayeslpm.inference.landscape import Landscape
 
 _DOUBLES = types.CPointer(types.float64)
-STATISTICS = ("diverging", "n_steps", "depth", "step_size", "energy", "energy_error")
+WARM_UP = 40
+STATISTICS = ("logp", "diverging", "n_steps", "depth", "step_size", "energy", "energy_error")
 
 
 @numba.cfunc(types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, types.voidptr), cache=True)
@@ -72,14 +74,19 @@ def run_nuts(
             trace = sampler.abort() if watcher.stop.is_set() else sampler.wait(timeout=0.2)
     (stored,), (statistics,) = trace.get_arrow_trace()
     result = {name: statistics.column(name).to_numpy()[tune:] for name in STATISTICS}
-    vectors = _flat(stored.column("vector")).reshape(-1, size)[tune:]
-    return result | {"point": geometry.to_points(vectors)}
+    vectors = pyarrow.array(stored.column("vector")).flatten().to_numpy().reshape(-1, size)[tune:]
+    return result | geometry.to_model(vectors, result["logp"])
 
 
-def _flat(column: Any) -> np.ndarray:
-    import pyarrow
-
-    return pyarrow.array(column).flatten().to_numpy()
+def warm_up(
+    landscape: Landscape, mode: np.ndarray, rng: np.random.Generator, watcher: Watcher | None = None
+) -> np.ndarray:
+    """A typical point near a mode. The geometry of a mode itself would mislead the sampler."""
+    point, spread = mode.copy(), landscape.precision(mode) ** -0.5
+    point[landscape.nodal] += 0.7 * spread * rng.standard_normal(spread.shape)
+    point = point if np.isfinite(landscape.density(point)[0]) else mode
+    drawn = run_nuts(landscape, point, WARM_UP - 1, 1, 0.7, rng, watcher or Watcher())["point"]
+    return drawn[-1] if len(drawn) else point
 
 
 def _as_nutpie_model(geometry: Geometry) -> CompiledPyMCModel:

@@ -7,8 +7,8 @@ time: they run PyTensor's Python mode, which needs no compiling and lets the ker
 
 import copy
 import ctypes
-import threading
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from functools import cached_property
 from typing import Any, Self
 
@@ -36,6 +36,8 @@ C_SIGNATURE = types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.void
 C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
 
 _PYTHON_MODE = Mode(linker="py", optimizer="fast_run").excluding("fusion", "inplace", "BlasOpt")
+# A PyTensor function holds state, so each call borrows one that no other thread is using.
+_IDLE: dict[str, list[Any]] = {}
 _SOURCE = """
 def entry(size, point, gradient, value, data):
     table = carray(data, ({count}, 4), np.int64)
@@ -169,8 +171,7 @@ class Density:
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         point = np.ascontiguousarray(point, dtype=np.float64)
         if self._function is None:
-            with np.errstate(all="ignore"):
-                value, gradient = self._in_python()(point, *self._data)
+            value, gradient = self._in_python(point)
             finite = np.isfinite(value + gradient.sum())
             return (float(value), gradient) if finite else (-np.inf, np.zeros(self.size))
         result = np.empty(self.size + 1)
@@ -178,13 +179,14 @@ class Density:
         failed = self._function(self.size, point.ctypes.data, start + 8, start, self.data_address)
         return (-np.inf, np.zeros(self.size)) if failed else (result[0], result[1:])
 
-    def _in_python(self) -> Callable[..., Any]:
-        """PyTensor's functions hold state, so each thread has its own."""
-        own = vars(_PER_THREAD)
-        if self._key not in own:
-            with LOCK:
-                own[self._key] = _interpret(*self._graph(), mode=_PYTHON_MODE)
-        return own[self._key]
+    def _in_python(self, point: np.ndarray) -> list[np.ndarray]:
+        with LOCK:
+            idle = _IDLE.setdefault(self._key, [])
+            function = idle.pop() if idle else _interpret(*self._graph(), mode=_PYTHON_MODE)
+        with np.errstate(all="ignore"):
+            results = function(point, *self._data)
+        idle.append(function)
+        return results
 
     @property
     def data_address(self) -> int:
@@ -192,12 +194,13 @@ class Density:
 
     def as_c_function(self) -> Any:
         """The density behind `C_SIGNATURE`. The caller keeps it and this object alive."""
+        context = copy_context()  # The sampler's thread must keep to this job's cores.
 
         def in_python(size: int, point: int, gradient: int, value: int, _: int) -> int:
             def view(address: int, length: int) -> np.ndarray:
                 return np.frombuffer((ctypes.c_double * length).from_address(address))
 
-            view(value, 1)[0], view(gradient, size)[:] = self(view(point, size))
+            view(value, 1)[0], view(gradient, size)[:] = context.run(self, view(point, size))
             return 0 if np.isfinite(view(value, 1)[0]) else 4
 
         return self._function or C_FUNCTION(in_python)
@@ -247,9 +250,6 @@ class Density:
 
     def to_values(self, point: np.ndarray) -> dict[str, np.ndarray]:
         return {name: x[0] for name, x in self.to_draws(point[None]).items()}
-
-
-_PER_THREAD = threading.local()
 
 
 def _interpret(inputs: list[Variable], outputs: list[Variable], mode: Mode = INTERPRETED) -> Any:

@@ -81,9 +81,10 @@ class Geometry:
         ]
         self.table = address_table(self._arrays)
 
-    def to_points(self, draws: np.ndarray) -> np.ndarray:
-        """The model's unconstrained vectors, from the sampler's."""
-        return _all_forward(np.array(draws, order="C"), self.table, self._density.size)
+    def to_model(self, draws: np.ndarray, logp: np.ndarray) -> dict[str, np.ndarray]:
+        """The model's unconstrained vectors and log density, from the sampler's."""
+        points, added = _all_forward(np.array(draws, order="C"), self.table, self._density.size)
+        return {"point": points, "logp": logp - added}
 
 
 def _slow_modes(landscape: Landscape, precision: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
@@ -143,38 +144,43 @@ def _stretch(x: np.ndarray, table: np.ndarray) -> None:
 
 
 @_inlined
-def _forward(y: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The model's vector, and each block's squared norm."""
+def _forward(y: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """The model's vector; each block's scale and the pull of its pin; the pins' and Jacobian's log."""
     membership, scalars, spread = _integers(table, 1), _integers(table, 2), _vector(table, 3)
     pins, affine = _matrix(table, 6), _matrix(table, 7)
     size, n_scalars, n_blocks = len(membership), len(scalars), len(pins)
-    x, squares, inputs = y[:size].copy(), np.zeros(n_blocks), np.ones(affine.shape[1])
+    x, inputs = y[:size].copy(), np.ones(affine.shape[1])
+    scales, pulls, added = np.empty(n_blocks), np.empty(n_blocks), 0.0
     _stretch(x, table)
     for b in range(n_blocks):
-        scale, total = np.exp(y[size + b]), 0.0
+        centre, width, count = pins[b]
+        t, squares, total = y[size + b], 0.0, 0.0
+        scales[b] = np.exp(t)
         for k in range(size):
             if membership[k] == b:
-                x[k] *= scale * spread[k]
-                squares[b] += x[k] ** 2
+                x[k] *= scales[b] * spread[k]
+                squares += x[k] ** 2
                 total += x[k]
-        inputs[1 + n_scalars + b] = y[size + b]
-        inputs[1 + n_scalars + n_blocks + b] = total / pins[b, 2]
+        strain = (np.log(squares) / 2 - t - centre) / width
+        pulls[b], added = strain / width / squares, added + count * t - strain**2 / 2
+        inputs[1 + n_scalars + b], inputs[1 + n_scalars + n_blocks + b] = t, total / count
     for s in range(n_scalars):
         inputs[1 + s] = y[scalars[s]]
     for s in range(n_scalars):
         x[scalars[s]] = 0.0
         for k in range(len(inputs)):
             x[scalars[s]] += affine[s, k] * inputs[k]
-    return x, squares
+    return x, scales, pulls, added
 
 
 @njit(cache=True, nogil=True)
-def _all_forward(draws: np.ndarray, table: np.ndarray, size: int) -> np.ndarray:
-    points = np.empty((len(draws), size))
+def _all_forward(draws: np.ndarray, table: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    points, added = np.empty((len(draws), size)), np.empty(len(draws))
     for draw in range(len(draws)):
-        for k, value in enumerate(_forward(draws[draw], table)[0]):
-            points[draw, k] = value
-    return points
+        x, _, _, added[draw] = _forward(draws[draw], table)
+        for k in range(size):
+            points[draw, k] = x[k]
+    return points, added
 
 
 @intrinsic
@@ -194,7 +200,7 @@ def log_density(length: int, point: Any, gradient: Any, value: Any, data: Any) -
     membership, scalars, spread = _integers(table, 1), _integers(table, 2), _vector(table, 3)
     pins, affine = _matrix(table, 6), _matrix(table, 7)
     size, n_scalars, n_blocks = len(membership), len(scalars), len(pins)
-    x, squares = _forward(y, table)
+    x, scales, pulls, added = _forward(y, table)
     if _call_density(function, size, x.ctypes, gradient, value, pointer(density_data)):
         return 4
     through = np.zeros(affine.shape[1])
@@ -204,16 +210,13 @@ def log_density(length: int, point: Any, gradient: Any, value: Any, data: Any) -
     for s in range(n_scalars):
         out[scalars[s]] = through[1 + s]
     for b in range(n_blocks):
-        centre, width, count = pins[b]
-        t = y[size + b]
-        strain = (np.log(squares[b]) / 2 - t - centre) / width
-        value[0] += count * t - strain**2 / 2
-        scale, pull, along = np.exp(t), strain / width / squares[b], 0.0
+        count, along = pins[b, 2], 0.0
         via_mean = through[1 + n_scalars + n_blocks + b] / count
         for k in range(size):
             if membership[k] == b:
                 along += (out[k] + via_mean) * x[k]
-                out[k] = (out[k] + via_mean - pull * x[k]) * scale * spread[k]
+                out[k] = (out[k] + via_mean - pulls[b] * x[k]) * scales[b] * spread[k]
         out[size + b] = along + count + through[1 + n_scalars + b]
     _stretch(out, table)
+    value[0] += added
     return 0 if np.isfinite(value[0]) else 4

@@ -1,6 +1,5 @@
 """The log density around a point: its curvature, and the way uphill."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +8,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 
 from bayeslpm.inference.density import Density
+from bayeslpm.inference.labels import BY_CLUSTER
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.starts import Starts
 from bayeslpm.likelihood.likelihood import NO_SOFTENING
@@ -19,8 +19,6 @@ from bayeslpm.priors import Values
 # Past this many dyads, Python's overhead is small beside the kernel's time.
 _LARGEST_COMPILED = 3_000_000
 _STEP = 1e-5
-
-type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,7 @@ class Landscape:
         self.layout_name = "unit_position" if posterior.law.bounded else "position"
         nodal = [self.layout_name, *self.likelihood.effects]
         self.scale_names = [name for name in density.slices if posterior.is_scale(name)]
+        self.steady_scales = [name for name in self.scale_names if name not in BY_CLUSTER]
         self.nodal = np.column_stack([self.indices(x).reshape(self.n, -1) for x in nodal])
         self.scales = self.indices(*self.scale_names)
         self.shared = self.indices(*(x for x in density.slices if x not in nodal + self.scale_names))
@@ -58,7 +57,7 @@ class Landscape:
 
     @cached_property
     def starts(self) -> Starts:
-        return Starts(self.posterior)
+        return Starts(self.posterior, self.likelihood.network)
 
     @property
     def rough(self) -> float:
@@ -97,15 +96,13 @@ class Landscape:
 
     def climb(
         self,
-        density: Objective,
+        density: Density,
         point: np.ndarray,
         precision: np.ndarray,
         iterations: int,
-        shared: np.ndarray | None = None,
     ) -> Climb:
-        """L-BFGS on the nodal and `shared` values, in coordinates that even out the curvature."""
-        nodal, dim = self.nodal, self.likelihood.dim
-        shared = self.shared if shared is None else shared
+        """L-BFGS with the scales held fixed, in coordinates that even out the curvature."""
+        nodal, shared, dim = self.nodal, self.shared, self.likelihood.dim
         start_value, gradient = density(point)
         if not np.isfinite(start_value):
             raise ValueError(
@@ -173,7 +170,7 @@ class Landscape:
 
 
 def curvature(
-    density: Objective, point: np.ndarray, gradient: np.ndarray, indices: np.ndarray
+    density: Density, point: np.ndarray, gradient: np.ndarray, indices: np.ndarray
 ) -> np.ndarray:
     """Minus the Hessian among a few coordinates, by differences of the gradient."""
     rows = []

@@ -1,33 +1,31 @@
 """The search for the posterior mode: the priors' scales first, then restarts, then a polish."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayeslpm.inference.landscape import Climb, Landscape
+from bayeslpm.inference.ascent import Ascent, SampledAscent, Summit, highest
+from bayeslpm.inference.landscape import Landscape
 from bayeslpm.inference.posterior import Posterior
-from bayeslpm.inference.variational import fit_cloud
-from bayeslpm.likelihood.approximate import SampledPairs, can_approximate
-from bayeslpm.likelihood.loops import PairTable
+from bayeslpm.inference.scales import choose_scales, laplace_em
+from bayeslpm.likelihood.approximate import can_approximate
 from bayeslpm.limits import require_count, require_memory
 from bayeslpm.parallel import run_jobs
 from bayeslpm.priors import Values
 
 LARGEST_EXACT = 20_000_000
-_ROUND = 40
-_AVERAGED = 4
 
 
 @dataclass(frozen=True)
 class Mode:
-    """The natural values of the best point found."""
+    """The natural values of the best point found, and how the search went."""
 
     values: Values
     converged: bool
-    report: dict[str, Any] = field(default_factory=dict)
+    report: dict[str, Any]
 
 
 def find_mode(
@@ -40,8 +38,7 @@ def find_mode(
     executor: Executor | None,
 ) -> Mode:
     likelihood, network = posterior.likelihood, posterior.likelihood.network
-    rounds = -(-require_count("max_iterations", max_iterations) // _ROUND)
-    iterations = min(max_iterations, _ROUND)
+    require_count("max_iterations", max_iterations)
     if approximate is None:
         large = network.n_dyads > LARGEST_EXACT and network.density < 0.005
         approximate = large and can_approximate(likelihood)
@@ -55,125 +52,32 @@ def find_mode(
     jobs = list(enumerate(rng.spawn(require_count("restarts", restarts))))
 
     landscape = Landscape(posterior, closed=True)
-    if approximate:
-        job = partial(_sampled_restart, landscape, start, rounds, iterations)
-        return max(run_jobs(job, jobs, executor), key=lambda mode: mode.report["logp"])
-
-    # Restarts can be compared only under the same scales, so the first one sets them.
-    point, settled = first_point(landscape, start, *jobs[0]), True
-    if len(landscape.scales):
-        point = fit_cloud(landscape, point, rounds, iterations).centre
-    climbs = run_jobs(partial(restart, landscape, point, rounds, iterations), jobs, executor)
-    point = max(climbs, key=_height).point
-    if len(landscape.scales):
-        cloud = fit_cloud(landscape, point, rounds, iterations)
-        point[landscape.scales], settled = cloud.centre[landscape.scales], cloud.settled
-    for softening in landscape.rough * np.array([1, 0.2, 0.02, 0]):
-        top, stalled = ascend(landscape, point, softening, rounds, iterations, 1e-3)
-        point = top.point
-    report = {"logp": top.value, "restart_logp": sorted(map(_height, climbs), reverse=True)}
-    return Mode(landscape.values(point), stalled and settled, report)
-
-
-def _height(climb: Climb) -> float:
-    return climb.value
-
-
-def first_point(
-    landscape: Landscape, start: np.ndarray | None, attempt: int, rng: np.random.Generator
-) -> np.ndarray:
-    return landscape.point(landscape.starts.values(attempt, rng, start))
-
-
-def ascend(
-    landscape: Landscape,
-    point: np.ndarray,
-    softening: float,
-    rounds: int,
-    iterations: int,
-    tolerance: float,
-) -> tuple[Climb, bool]:
-    """Climb until a fresh run gains nothing. Unlike a gradient test, this holds at a kink."""
-    density = landscape.objective(softening)
-    for number in range(rounds):
-        if number % 3 == 0:
-            precision = landscape.precision(point)
-        climb = landscape.climb(density, point, precision, iterations)
-        point = climb.point
-        if climb.gain < tolerance * (1 + landscape.n / 100):
-            return climb, True
-    return climb, False
-
-
-def restart(
-    landscape: Landscape,
-    first: np.ndarray,
-    rounds: int,
-    iterations: int,
-    job: tuple[int, np.random.Generator],
-) -> Climb:
-    """One local mode under the scales of `first`, from which attempt 0 carries on."""
-    attempt, rng = job
-    point = first_point(landscape, None, attempt, rng) if attempt else first.copy()
-    held = landscape.indices(*(x for x in landscape.scale_names if not x.startswith("cluster_")))
-    point[held] = first[held]
-    best, _ = ascend(landscape, point, landscape.rough, rounds, iterations, 0.1)
-    while landscape.likelihood.link.translates:
-        point = _regrouped(landscape, best.point, rng)
-        climb, _ = ascend(landscape, point, landscape.rough, rounds, iterations, 0.1)
-        gain, best = climb.value - best.value, max(best, climb, key=_height)
-        if gain < 1 + landscape.n / 500 or rounds == 1:
-            break
-    return best
-
-
-def _regrouped(landscape: Landscape, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    layout = landscape.layout(point)
-    moved = landscape.starts.regroup(layout)
-    noise = rng.normal(0, 0.1, layout.shape) * np.median(np.abs(moved - layout))
-    return landscape.with_layout(point, moved + noise)
-
-
-def _sampled_restart(
-    landscape: Landscape,
-    start: np.ndarray | None,
-    rounds: int,
-    iterations: int,
-    job: tuple[int, np.random.Generator],
-) -> Mode:
-    """Short climbs, each on freshly sampled pairs. The last few are averaged."""
-    rng, pairs, iterations = job[1], SampledPairs(landscape.likelihood), iterations // 2 + 1
-    point, settled, converged = first_point(landscape, start, *job), True, False
-
-    def resample(point: np.ndarray) -> PairTable:
-        return pairs.table(landscape.values(point), rng)
-
-    def step(point: np.ndarray, earlier: np.ndarray | None = None) -> tuple[np.ndarray, float]:
-        """The next point, and how far `point` is above `earlier` on pairs new to both."""
-        table = resample(point)
-        density = landscape.objective(landscape.rough, table)
-        climb = landscape.climb(density, point, landscape.precision(point, table), iterations)
-        return climb.point, np.inf if earlier is None else climb.start_value - density(earlier)[0]
-
-    if start is None:
-        point = _regrouped(landscape, step(step(point)[0])[0], rng)
-    if len(landscape.scales):
-        cloud = fit_cloud(landscape, step(point)[0], rounds, iterations, resample)
-        point, settled = cloud.centre, cloud.settled
-    recent = [point]
-    for _ in range(rounds):
-        point, gain = step(recent[-1], recent[0] if len(recent) == _AVERAGED else None)
-        recent = [*recent, point][-_AVERAGED:]
-        if DEBUG: print(_, gain / landscape.n)
-        if converged := bool(gain < 0.01 * landscape.n):
-            point = np.mean(recent, axis=0)
-            break
-    estimates = [landscape.objective(0, resample(point))(point)[0] for _ in range(3)]
-    layouts = landscape.density.to_draws(np.array(recent))["position"]
+    ascent = (SampledAscent if approximate else Ascent)(landscape, likelihood.table, max_iterations)
+    first, method = choose_scales(ascent, landscape.point(landscape.starts.values(0, rng, start)), rng)
+    summits = run_jobs(partial(restart, ascent, first), jobs, executor)
+    best = highest(summits)
+    if clusters := [x for x in landscape.scale_names if x not in landscape.steady_scales]:
+        best = ascent.ascend(laplace_em(ascent, best.point, rng, 20, clusters)[0], rng)
+    best = ascent.polish(best, rng)
     report = {
-        "logp": float(np.mean(estimates)),
-        "logp_error": float(np.std(estimates, ddof=1) / np.sqrt(len(estimates))),
-        "position_error": float(np.sqrt(layouts.var(axis=0, ddof=1).sum(1).mean() / len(recent))),
+        "logp": float(best.value),
+        "restart_logp": sorted((float(x.value) for x in summits), reverse=True),
+        "scales": method,
+        "approximate": approximate,
     }
-    return Mode(landscape.values(point), converged and settled, report)
-import os; DEBUG=os.environ.get("DBG")
+    if approximate:
+        tables = (ascent.table(best.point, rng) for _ in range(3))
+        estimates = [landscape.objective(0, table)(best.point)[0] for table in tables]
+        report["logp"] = float(np.mean(estimates))
+        report["logp_error"] = float(np.std(estimates, ddof=1) / np.sqrt(len(estimates)))
+        report["position_error"] = best.wobble
+    return Mode(landscape.values(best.point), best.converged, report)
+
+
+def restart(ascent: Ascent, first: np.ndarray, job: tuple[int, np.random.Generator]) -> Summit:
+    """One local mode under the scales of `first`, from which attempt 0 carries on."""
+    landscape, (attempt, rng) = ascent.landscape, job
+    point = landscape.point(landscape.starts.values(attempt, rng)) if attempt else first.copy()
+    steady = landscape.indices(*landscape.steady_scales)
+    point[steady] = first[steady]
+    return ascent.explore(point, rng)

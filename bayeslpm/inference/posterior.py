@@ -1,6 +1,6 @@
 """A likelihood and its priors, as a PyMC model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 
 from bayeslpm import priors
 from bayeslpm.likelihood import Likelihood
+from bayeslpm.likelihood.approximate import SampledPairs
 from bayeslpm.network import Network
 from bayeslpm.positions import PositionLaw
 from bayeslpm.priors import Parameter, Values, create, is_fixed, typical
@@ -32,7 +33,7 @@ class Posterior:
     likelihood: Likelihood
     law: PositionLaw
     effect_variance: Parameter
-    flat: bool = field(default=False)
+    flat: bool = False
 
     @property
     def parameters(self) -> dict[str, Parameter]:
@@ -71,6 +72,16 @@ class Posterior:
         owners = ["position_", "cluster_", *(f"{x}_variance" for x in self.likelihood.effects)]
         own = name in self.likelihood.parameters or (self.law.bounded and "position_" in name)
         return name.startswith(tuple(owners)) and not own
+
+    def laplace_spread(self, values: Values, sampled: bool) -> np.ndarray:
+        """Each node's standard deviation a coordinate, were everything else known."""
+        likelihood, table = self.likelihood, self.likelihood.table
+        if sampled:
+            table = SampledPairs(likelihood, table).table(values, np.random.default_rng(0))
+        information = likelihood.information(values, table)[:, : likelihood.dim].mean(axis=1)
+        variance = values.get("cluster_variance", values.get("position_variance"))
+        variance = values["position"].var() if variance is None else np.mean(variance)
+        return (information + 1 / variance) ** -0.5
 
     def draw_prior(self, rng: np.random.Generator) -> Values:
         """Positions, effects and parameters, drawn from their priors."""

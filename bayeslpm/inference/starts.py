@@ -10,6 +10,7 @@ from scipy.special import logit
 from bayeslpm.graph import hops_from, neighbour_medians, shared_partners
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.likelihood import LinkCurve
+from bayeslpm.network import Network
 from bayeslpm.priors import typical
 from bayeslpm.spectral import signed_embedding
 
@@ -20,9 +21,8 @@ _COMPONENTS_LAID_OUT = 30
 class Starts:
     """Attempts differ in their pivots, in the ties that they trust and in added noise."""
 
-    def __init__(self, posterior: Posterior) -> None:
+    def __init__(self, posterior: Posterior, network: Network) -> None:
         self.posterior, self.likelihood = posterior, posterior.likelihood
-        network = self.likelihood.network
         if network.density > 0.5 and np.ptp(network.weights) > 0:
             # Geodesics say nothing when nearly every pair has a value.
             strong = network.weights > np.quantile(network.weights, 0.75)

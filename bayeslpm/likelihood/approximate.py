@@ -12,9 +12,10 @@ from bayeslpm.links import DistanceLink
 from bayeslpm.parallel import thread_map
 from bayeslpm.priors import Values
 
-# A pair is sampled at this many times its odds of a tie. The noise that sampling adds to the
+# A pair is sampled at least at this many times its odds of a tie. The noise that sampling adds to the
 # gradient is then 1 / BOOST of the noise in the data themselves.
 BOOST = 8.0
+_PAIRS_TO_A_NODE = 120
 
 
 def can_approximate(likelihood: Likelihood) -> bool:
@@ -24,8 +25,10 @@ def can_approximate(likelihood: Likelihood) -> bool:
 class SampledPairs:
     """Tables whose sum estimates the exact log-likelihood without bias, near a given point."""
 
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood, network, exact = likelihood, likelihood.network, likelihood.table
+    def __init__(self, likelihood: Likelihood, exact: PairTable) -> None:
+        self.likelihood, network = likelihood, likelihood.network
+        # A node with few ties needs a higher rate, or it finds gaps between its sampled pairs.
+        self.boost = max(BOOST, _PAIRS_TO_A_NODE * network.n_nodes / max(network.n_edges, 1))
         self._listed = exact._replace(entries=exact.columns[exact.entries])
         ends = np.repeat(exact.rows, np.diff(exact.starts)), self._listed.entries
         shape = (network.n_nodes, network.n_nodes)
@@ -34,16 +37,15 @@ class SampledPairs:
 
     def table(self, values: Values, rng: np.random.Generator) -> PairTable:
         likelihood, listed = self.likelihood, self._listed
-        effects = [values[name] for name in likelihood.effects]
-        envelope = BOOST * odds_envelope(LinkCurve(likelihood.link, values))
+        envelope = self.boost * odds_envelope(LinkCurve(likelihood.link, values))
         # A poor layout expects far more ties than there are; sampling them all is wasted work.
-        budget = 2 * BOOST * max(likelihood.network.n_edges, likelihood.network.n_nodes)
+        budget = 2 * self.boost * max(likelihood.network.n_edges, 1)
         while True:
             sampler = PairSampler(
                 likelihood.network,
                 values["position"],
                 envelope,
-                (effects[0], effects[-1]) if effects else None,
+                likelihood.node_effects(values),
                 self._excluded,
             )
             expected = sampler.expected_size(rng)

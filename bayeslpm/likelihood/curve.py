@@ -1,5 +1,6 @@
 """A distance link at given parameter values, as a function on NumPy arrays."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -57,6 +58,11 @@ class LinkCurve:
     def log_slope(self, x: ArrayLike) -> np.ndarray:
         """K'(x) / K(x)."""
         return self._output(x, 2)
+
+    def integral(self, weight: Callable[[np.ndarray], np.ndarray]) -> float:
+        """The integral of K(x) · weight(x) over x > 0, by the trapezoid rule in log x."""
+        x = np.geomspace(1e-12, 1e36, 20_001)
+        return float(np.trapezoid(self(x) * weight(x) * x, np.log(x)))
 
     @property
     def decreasing(self) -> bool:

@@ -214,6 +214,10 @@ class Likelihood:
         features = np.concatenate([position, *effects, attributes], axis=2)
         return np.ascontiguousarray(features), np.column_stack(columns)
 
+    def node_effects(self, values: Values) -> tuple[np.ndarray, np.ndarray] | None:
+        """What each node adds to eta as the first end of a pair, and as the second."""
+        return (values[self.effects[0]], values[self.effects[-1]]) if self.effects else None
+
     def pointwise(
         self,
         quantity: str,

@@ -44,6 +44,10 @@ class _GrowingBox(PositionLaw):
         centre, half_width = self.box(values["horizon"], z.shape[-1])
         return np.where(np.abs(z - centre).max(axis=-1) <= half_width, 0, -np.inf)
 
+    def draw(self, rng: np.random.Generator, n: int, dim: int, values: Values) -> np.ndarray:
+        centre, half_width = self.box(values["horizon"], dim)
+        return centre + half_width * rng.uniform(-1, 1, (n, dim))
+
     def bound(self, n: int, dim: int, failure: float = 0.01) -> float:
         return float(np.sqrt(dim) * sum(self.box(special.gammainccinv(n, failure), dim)))
 

@@ -1,0 +1,256 @@
+"""`Fit`: the result of fitting a model."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import arviz_stats
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayeslpm import prediction
+from bayeslpm.alignment import Motion
+from bayeslpm.inference.labels import memberships
+from bayeslpm.inference.results import with_fixed
+from bayeslpm.limits import require_count, require_memory
+from bayeslpm.network import Network, Pairs
+from bayeslpm.parallel import Seed
+from bayeslpm.placement import Newcomer, Placement, Ties
+from bayeslpm.positions import Mixture
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from matplotlib.axes import Axes
+
+    from bayeslpm.model import Model
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit that should not be trusted yet. The message says why, and what to do."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """What `Model.sample`, `Model.find_map` and `Model.restricted_mle` return.
+
+    >>> fit = lpm.Model(nx.karate_club_graph()).find_map(random_seed=1)
+    >>> fit.positions.shape, fit.converged
+    ((34, 2), True)
+
+    Attributes
+    ----------
+    model : The model that was fitted.
+    idata : A DataTree for ArviZ. Positions are aligned, and a point estimate is one draw.
+    """
+
+    model: Model
+    idata: xr.DataTree
+
+    @cached_property
+    def diagnostics(self) -> dict[str, Any]:
+        """How the fit went: its `problems`, and the figures that its method reports."""
+        return json.loads(self.idata.attrs["diagnostics"])
+
+    @property
+    def method(self) -> str:
+        """One of "nuts", "map" and "restricted_mle"."""
+        return self.diagnostics["method"]
+
+    @property
+    def converged(self) -> bool:
+        return not self.diagnostics["problems"]
+
+    @property
+    def is_point_estimate(self) -> bool:
+        return self.method != "nuts"
+
+    @property
+    def network(self) -> Network:
+        return self.model.network
+
+    def draws(self, at_most: int | None = None, *, aligned: bool = True) -> dict[str, np.ndarray]:
+        """Every parameter as a (draw, ...) array, fixed ones too, over evenly spaced draws.
+
+        With `aligned=False`, positions are in the frame of the position law.
+        """
+        draws = _stacked(self.idata["posterior"], at_most)
+        if not aligned:
+            motion = Motion(**_stacked(self.idata["alignment"], at_most))
+            draws |= {x: motion.undo(draws[x]) for x in ("position", "cluster_mean") if x in draws}
+        return with_fixed(self.model.posterior, draws)
+
+    @property
+    def positions(self) -> pd.DataFrame:
+        """Each node's position, by label: the mean of its aligned draws."""
+        mean = self.idata["posterior"]["position"].values.mean(axis=(0, 1))
+        return pd.DataFrame(mean, self.network.index, [f"z{k + 1}" for k in range(mean.shape[1])])
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        """Positions, with each node's degree, uncertainty, effects and cluster where they exist.
+
+        `sd` is the root mean square of the coordinates' standard deviations. An `isolate` has no
+        ties: its draws lie far out on every side, and their mean says little.
+        """
+        table, posterior = self.positions, self.idata["posterior"]
+        if not self.is_point_estimate:
+            table["sd"] = np.sqrt(posterior["position"].values.var(axis=(0, 1)).mean(axis=1))
+            table["r_hat"] = np.array(self.diagnostics["node_rhat"], dtype=float)
+        table["degree"], table["isolate"] = self.network.degrees, self.network.degrees == 0
+        for name in self.model.likelihood.effects:
+            table[name] = posterior[name].values.mean(axis=(0, 1))
+        if isinstance(self.model.positions, Mixture):
+            table["cluster"] = self.memberships().to_numpy().argmax(axis=1)
+        return table
+
+    def summary(self, **options: Any) -> pd.DataFrame:
+        """The parameters: ArviZ's summary with its `options`, or a point estimate's values."""
+        posterior = self.idata["posterior"].to_dataset()
+        names = [name for name, x in posterior.items() if not {"node", "dim"} & set(x.dims)]
+        if self.is_point_estimate or not names:
+            estimates = {
+                name if x.ndim == 0 else f"{name}[{x[x.dims[0]].values[k]}]": float(value)
+                for name, x in posterior[names].squeeze(["chain", "draw"]).items()
+                for k, value in enumerate(x.values.ravel())
+            } if names else {}
+            return pd.DataFrame({"estimate": estimates}, dtype=float)
+        return arviz_stats.summary(self.idata, **{"var_names": names, "round_to": 3} | options)
+
+    def arrays(self, at_most: int | None = None) -> prediction.Arrays:
+        """Draws in the form that the likelihood's loops read."""
+        return self.model.likelihood.arrays(self.draws(at_most))
+
+    def predict(self, pairs: Pairs) -> np.ndarray:
+        """The probability of a tie at each pair of labels, averaged over draws.
+
+        For families other than Bernoulli, it is the expected value.
+        """
+        located = self.network.locate_pairs(pairs)
+        return prediction.expected_values(self.model.likelihood, self.arrays(), located)
+
+    def top_ties(self, k: int = 10, node: Hashable | None = None, *, draws: int = 200) -> pd.DataFrame:
+        """The `k` likeliest pairs that have no observed tie, overall or at one node."""
+        located = None if node is None else self.network.locate([node])[0]
+        arrays, k = self.arrays(draws), require_count("k", k)
+        pairs, values = prediction.likeliest(self.model.likelihood, arrays, k, located)
+        table = pd.DataFrame(self.network.label_pairs(pairs), columns=["source", "target"])
+        return table.assign(expected=values)
+
+    def place(
+        self,
+        ties: Ties,
+        *,
+        incoming: Ties | None = None,
+        unobserved: Iterable[Hashable] = (),
+        attributes: Mapping[Hashable, Any] | None = None,
+        random_seed: Seed = None,
+    ) -> Placement:
+        """Place a new node without refitting, and predict its other ties.
+
+        `ties` lists the fitted nodes that it is tied to, or maps them to values; `incoming` does
+        so for ties towards it. Every other pair counts as absent unless it is in `unobserved`.
+        """
+        model = self.model
+        newcomer = Newcomer(
+            model.posterior, model.covariates, ties, incoming, list(unobserved), attributes or {}
+        )
+        motion = Motion(**_stacked(self.idata["alignment"], None))
+        return newcomer.place(self.draws(aligned=False), motion, np.random.default_rng(random_seed))
+
+    def _mixture(self) -> Mixture:
+        if not isinstance(self.model.positions, Mixture):
+            raise ValueError("Clusters need a model with positions=positions.Mixture(k).")
+        return self.model.positions
+
+    def memberships(self) -> pd.DataFrame:
+        """The probability that each node belongs to each cluster."""
+        law, draws = self._mixture(), self.draws(1000, aligned=False)
+        mean = sum(memberships(law, draws)) / len(draws["position"])
+        return pd.DataFrame(mean, self.network.index).rename_axis(columns="cluster")
+
+    def coclustering(self) -> pd.DataFrame:
+        """The probability that two nodes share a cluster, as an n × n table."""
+        law, draws, index = self._mixture(), self.draws(1000, aligned=False), self.network.index
+        require_memory(24 * len(index) ** 2, "The co-clustering table", "Use memberships().")
+        stacked = np.hstack(list(memberships(law, draws)))
+        shared = stacked @ stacked.T / len(draws["position"])
+        np.fill_diagonal(shared, 1)
+        return pd.DataFrame(shared, index, index)
+
+    def approximate_uncertainty(self) -> pd.Series:
+        """For a point estimate: each node's Laplace standard deviation, on the scale of `sd`.
+
+        It holds all other nodes fixed, so it is a lower bound, and closest where degrees are high.
+        """
+        if not self.is_point_estimate:
+            raise ValueError("This fit has draws; its exact uncertainty is fit.nodes['sd'].")
+        values = {name: x[0] for name, x in self.draws().items()}
+        spread = self.model.posterior.laplace_spread(values, self.diagnostics["approximate"])
+        return pd.Series(spread, self.network.index, name="approximate_sd")
+
+    def pointwise_log_likelihood(self) -> xr.DataTree:
+        """A copy of `idata` with the log-likelihood of each observed dyad, for `arviz.loo`."""
+        likelihood, sizes = self.model.likelihood, self.idata["posterior"].sizes
+        size = 16 * self.network.n_dyads * sizes["chain"] * sizes["draw"]
+        require_memory(size, "A log-likelihood for every dyad and draw", "Use `compare`.")
+        pairs = self.network.observed(np.concatenate(list(self.network.dyad_blocks())))
+        y = likelihood.design.response(pairs)
+        values = likelihood.pointwise("log_probability", self.arrays(), pairs, y)
+        tree = self.idata.copy()
+        values = values.reshape(sizes["chain"], sizes["draw"], -1)
+        coords = {x: self.idata["posterior"][x] for x in ("chain", "draw")}
+        tree["log_likelihood"] = xr.Dataset({"ties": (("chain", "draw", "dyad"), values)}, coords)
+        tree["observed_data"] = xr.Dataset({"ties": ("dyad", y)})
+        return tree
+
+    def to_networkx(self) -> nx.Graph:
+        """The network, with the columns of `nodes` as node attributes."""
+        graph = self.network.to_networkx()
+        for label, row in zip(self.network.nodes, self.nodes.to_dict("records"), strict=True):
+            graph.nodes[label].update(row)
+        return graph
+
+    def plot(self, **options: Any) -> Axes:
+        """Draw the positions; `options` are those of `plots.positions`."""
+        from bayeslpm import plots
+
+        return plots.positions(self, **options)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the network, the model and the draws to one netCDF file; `load` reads it."""
+        from bayeslpm import storage
+
+        storage.save(self, path)
+
+    def to_csv(self, path: str | PathLike[str]) -> None:
+        """Write `nodes`, with labels that a spreadsheet will keep as text."""
+        from bayeslpm import storage
+
+        storage.write_table(self.nodes, path)
+
+    def __repr__(self) -> str:
+        sizes = self.idata["posterior"].sizes
+        how = f"{sizes['chain']} chains of {sizes['draw']:,} draws"
+        how = "a point estimate" if self.is_point_estimate else how
+        head = f"Fit by {self.method}: {how}, {'converged' if self.converged else 'NOT converged'}"
+        lines = [head, *self.diagnostics["problems"]]
+        if self.diagnostics.get("approximate"):
+            lines.append(
+                f"Pairs without ties were sampled, which moves a coordinate by about "
+                f"{self.diagnostics['position_error']:.2g}."
+            )
+        return "\n  ".join(lines)
+
+
+def _stacked(group: xr.DataTree, at_most: int | None) -> dict[str, np.ndarray]:
+    count = group.sizes["chain"] * group.sizes["draw"]
+    chosen: Any = slice(None)
+    if at_most is not None and require_count("draws", at_most) < count:
+        chosen = np.linspace(0, count - 1, at_most).astype(int)
+    return {name: x.values.reshape(count, *x.shape[2:])[chosen] for name, x in group.data_vars.items()}

@@ -1,0 +1,123 @@
+"""Climbing to a local mode under fixed scales, on all pairs or on samples of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayeslpm.inference.landscape import Climb, Landscape
+from bayeslpm.likelihood.approximate import SampledPairs
+from bayeslpm.likelihood.loops import PairTable
+
+_ROUND = 40
+_SAMPLED_ROUND = 15
+_AVERAGED = 4
+
+
+@dataclass(frozen=True)
+class Summit:
+    """`converged` means that a fresh run gained nothing: a test that, unlike a small gradient,
+    holds where two points coincide. `wobble` is the sampling error of a nodal value."""
+
+    point: np.ndarray
+    value: float
+    converged: bool
+    wobble: float = 0.0
+
+
+def highest(summits: list[Summit]) -> Summit:
+    return max(summits, key=lambda summit: summit.value)
+
+
+@dataclass
+class Ascent:
+    """Climbs on every pair of `pairs`, for at most `budget` iterations at a time."""
+
+    landscape: Landscape
+    pairs: PairTable
+    budget: int
+
+    def table(self, point: np.ndarray, rng: np.random.Generator) -> PairTable:
+        return self.pairs
+
+    def step(self, point: np.ndarray, rng: np.random.Generator) -> tuple[Climb, np.ndarray]:
+        """One short climb, and the nodes' precision where it began."""
+        landscape, table = self.landscape, self.table(point, rng)
+        precision, density = landscape.precision(point, table), landscape.objective(landscape.rough, table)
+        return landscape.climb(density, point, precision, min(_SAMPLED_ROUND, self.budget)), precision
+
+    def ascend(
+        self, point: np.ndarray, rng: np.random.Generator, tolerance: float = 0.1, softness: float = 1
+    ) -> Summit:
+        """Climb until a round gains less than `tolerance` for every hundred nodes."""
+        landscape = self.landscape
+        density = landscape.objective(softness * landscape.rough, self.pairs)
+        for done in range(0, self.budget, _ROUND):
+            if done % (3 * _ROUND) == 0:
+                precision = landscape.precision(point, self.pairs)
+            climb = landscape.climb(density, point, precision, min(_ROUND, self.budget - done))
+            point = climb.point
+            if converged := bool(climb.gain < tolerance * (1 + landscape.n / 100)):
+                break
+        return Summit(point, climb.value, converged)
+
+    def explore(self, point: np.ndarray, rng: np.random.Generator) -> Summit:
+        """Ascend, then regroup and ascend again for as long as that helps."""
+        best = self.ascend(point, rng)
+        while self.landscape.likelihood.link.translates and best.converged:
+            summit = self.ascend(self.regrouped(best.point, rng), rng)
+            gain, best = summit.value - best.value, highest([best, summit])
+            if gain < 1 + self.landscape.n / 500:
+                break
+        return best
+
+    def polish(self, summit: Summit, rng: np.random.Generator) -> Summit:
+        """Take the softening away by stages, ending on the model's own density."""
+        for softness in (0.2, 0.02, 0):
+            summit = self.ascend(summit.point, rng, 0.01, softness)
+        return summit
+
+    def regrouped(self, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        layout = self.landscape.layout(point)
+        moved = self.landscape.starts.regroup(layout)
+        noise = rng.normal(0, 0.1, layout.shape) * np.median(np.abs(moved - layout))
+        return self.landscape.with_layout(point, moved + noise)
+
+
+class SampledAscent(Ascent):
+    """Short climbs, each on freshly sampled pairs. The last few are averaged."""
+
+    @cached_property
+    def _sampler(self) -> SampledPairs:
+        return SampledPairs(self.landscape.likelihood, self.pairs)
+
+    def table(self, point: np.ndarray, rng: np.random.Generator) -> PairTable:
+        return self._sampler.table(self.landscape.values(point), rng)
+
+    def ascend(
+        self, point: np.ndarray, rng: np.random.Generator, tolerance: float = 0.1, softness: float = 1
+    ) -> Summit:
+        recent, values, converged = [point], [], False
+        for _ in range(0, self.budget, _SAMPLED_ROUND):
+            climb, _ = self.step(recent[-1], rng)
+            recent = [*recent, climb.point][-_AVERAGED:]
+            # Only the value before a climb is unbiased: the climb adapts to its own sample.
+            values.append(climb.start_value)
+            if DEBUG: print(len(values), climb.start_value, climb.gain, flush=True)
+            if len(values) > _AVERAGED:
+                gain = np.mean(values[-2:]) - np.mean(values[-_AVERAGED - 1 : -2])
+                if converged := bool(gain < 0.01 * self.landscape.n):
+                    break
+        layouts = self.landscape.density.to_draws(np.array(recent))["position"]
+        wobble = np.sqrt(layouts.var(axis=0, ddof=1).mean() / len(recent))
+        point = np.mean(recent, axis=0) if converged else recent[-1]
+        return Summit(point, values[-1], converged, float(wobble))
+
+    def explore(self, point: np.ndarray, rng: np.random.Generator) -> Summit:
+        for _ in range(2):
+            point = self.step(point, rng)[0].point
+        return self.ascend(self.regrouped(point, rng), rng)
+
+    def polish(self, summit: Summit, rng: np.random.Generator) -> Summit:
+        return summit
+import os; DEBUG=os.environ.get("DBG")

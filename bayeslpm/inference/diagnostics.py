@@ -1,0 +1,125 @@
+"""Whether chains have converged, judged on quantities that rotation does not change."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+from numba import njit
+
+from bayeslpm.network import Network
+from bayeslpm.parallel import thread_map
+from bayeslpm.priors import Values
+
+MAX_RHAT, MIN_ESS = 1.01, 400
+MAX_NODE_RHAT, MIN_NODE_ESS = 1.05, 100
+MAX_DIVERGENT_SHARE = 0.001
+_SCREENED_PAIRS, _SCREENED_DRAWS, _FULLY_CHECKED_NODES = 150_000, 500, 200
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`problems` is empty if the chains converged. `node_rhat` is each node's worst distance."""
+
+    problems: list[str]
+    node_rhat: np.ndarray
+    divergent: bool = False
+
+
+def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """ArviZ's rank-normalised R-hat and bulk ESS of (quantity, chain, draw)."""
+    with np.errstate(all="ignore"):
+        return np.atleast_1d(array_stats.rhat(draws)), np.atleast_1d(array_stats.ess(draws))
+
+
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+def _least_stable(
+    halves: np.ndarray, nodes: np.ndarray, anchors: np.ndarray, signs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Screen pairs by the plain split R-hat, to find each node's worst partner among `anchors`.
+
+    `halves` is (node, dim, half chain, draw). Empty `signs` ask for distances, others for products.
+    """
+    _, dim, n_halves, n_draws = halves.shape
+    partners, worst = np.zeros(len(nodes), dtype=np.int64), np.full(len(nodes), -1.0)
+    series = np.empty(n_draws, dtype=np.float32)
+    for slot, i in enumerate(nodes):
+        for j in anchors:
+            total = total_of_squares = within = 0.0
+            for half in range(n_halves):
+                series[:] = 0
+                for k in range(dim):
+                    a, b = halves[i, k, half], halves[j, k, half]
+                    for s in range(n_draws):
+                        series[s] += signs[k] * a[s] * b[s] if len(signs) else (a[s] - b[s]) ** 2
+                mean = square = 0.0
+                for s in range(n_draws):
+                    x = series[s] if len(signs) else np.sqrt(series[s])
+                    mean += x
+                    square += np.float64(x) ** 2
+                mean /= n_draws
+                total, total_of_squares = total + mean, total_of_squares + mean**2
+                within += square / n_draws - mean**2
+            between = (total_of_squares - total**2 / n_halves) / (n_halves - 1)
+            ratio = between / (within / n_halves + 1e-300)
+            if j != i and ratio > worst[slot]:
+                partners[slot], worst[slot] = j, ratio
+    return partners, np.sqrt(1 + worst)
+
+
+def node_diagnostics(position: np.ndarray, signs: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's R-hat and ESS, at its least stable distance (or product) to another node.
+
+    Every pair is screened, or in a large network every node against spread-out anchors. ArviZ
+    then judges each node's worst pair; past 200 nodes, only those that the screen ranks worst.
+    """
+    chains, draws, n, dim = position.shape
+    kept = position[:, :: max(1, draws // _SCREENED_DRAWS)]
+    length = kept.shape[1] // 2
+    halves = kept[:, : 2 * length].reshape(2 * chains, length, n, dim).transpose(2, 3, 0, 1)
+    halves = np.ascontiguousarray(halves, dtype=np.float32)
+    anchors = np.unique(np.linspace(0, n - 1, min(n, max(20, _SCREENED_PAIRS // n))).astype(int))
+    weights = np.asarray([] if signs is None else signs, dtype=np.float32)
+    pieces = np.array_split(np.arange(n), 8)
+    screened = thread_map(lambda nodes: _least_stable(halves, nodes, anchors, weights), pieces)
+    partners, rhat = map(np.concatenate, zip(*screened, strict=True))
+
+    checked = np.argsort(-rhat, kind="stable")[:_FULLY_CHECKED_NODES]
+    a, b = position[:, :, checked], position[:, :, partners[checked]]
+    series = np.linalg.norm(a - b, axis=-1) if signs is None else (a * b) @ signs
+    ess = np.full(n, np.inf)
+    rhat[checked], ess[checked] = rhat_and_ess(np.moveaxis(series, -1, 0))
+    return rhat, ess
+
+
+def diagnose(
+    network: Network,
+    draws: Values,
+    watched: Values,
+    divergent_share: float,
+    signs: np.ndarray | None,
+) -> Diagnosis:
+    """`draws` are by (chain, draw). `watched` holds the scalars that must mix, by name."""
+    chains, length, n, _ = draws["position"].shape
+    if chains < 2 or length < 10:
+        problem = "R-hat needs at least 2 chains of 10 draws."
+        return Diagnosis([problem], np.full(n, np.nan))
+    problems = []
+    rhats, sizes = rhat_and_ess(np.array(list(watched.values())))
+    for name, rhat, ess in zip(watched, rhats, sizes, strict=True):
+        if not (rhat <= MAX_RHAT and ess >= MIN_ESS):
+            problems.append(
+                f"{name} has R-hat {rhat:.3f} and ESS {ess:.0f} "
+                f"(needed: at most {MAX_RHAT}, at least {MIN_ESS})."
+            )
+    rhats, sizes = node_diagnostics(draws["position"], signs)
+    unstable = np.flatnonzero(~((rhats <= MAX_NODE_RHAT) & (sizes >= MIN_NODE_ESS)))
+    if len(unstable):
+        names = [repr(network.nodes[i]) for i in unstable[np.argsort(-rhats[unstable])][:8]]
+        problems.append(
+            f"The chains disagree on where {len(unstable)} nodes lie relative to the rest (R-hat "
+            f"up to {np.max(rhats):.2f}, ESS down to {sizes.min():.0f}): {', '.join(names)}"
+            f"{', ...' if len(unstable) > 8 else '.'}"
+        )
+    if divergent := divergent_share > MAX_DIVERGENT_SHARE:
+        problems.append(f"{divergent_share:.1%} of transitions diverged; raise `target_accept`.")
+    return Diagnosis(problems, rhats, divergent)

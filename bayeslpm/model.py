@@ -1,0 +1,272 @@
+"""`Model`: a network, a link and priors, ready to fit."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from bayeslpm import positions as laws
+from bayeslpm.covariates import Covariate, Dyadic
+from bayeslpm.families import Family
+from bayeslpm.fit import ConvergenceWarning, Fit
+from bayeslpm.inference.optimise import find_mode
+from bayeslpm.inference.posterior import Posterior
+from bayeslpm.inference.results import as_tree, tidy
+from bayeslpm.inference.sampling import Plan, sample_posterior
+from bayeslpm.likelihood import Likelihood
+from bayeslpm.links import Link
+from bayeslpm.network import Network
+from bayeslpm.parallel import Seed, using_cores
+from bayeslpm.positions import Arrivals, PositionLaw
+from bayeslpm.positions.exchangeable import variance_prior
+from bayeslpm.priors import Parameter, is_fixed, show
+from bayeslpm.simulation import Simulation, draw_network
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Model:
+    """A latent position model: y_ij ~ family(link(z_i, z_j) + node effects + covariates).
+
+    Print it to see the equation, every prior, and how the data were read.
+
+    >>> model = lpm.Model(nx.karate_club_graph(), dim=2, sociality=True)
+
+    Parameters
+    ----------
+    data : A `Network`, or whatever `as_network` takes.
+    dim : The dimension of the positions.
+    link : From `links`. The default is `Logistic()`.
+    positions : From `positions`. The default is `Gaussian()`.
+    family : From `families`, or its name.
+    covariates : From `covariates`.
+    sociality : Whether each node has a random effect (two, if directed). A number or a `Prior`
+        sets the effects' variance.
+    """
+
+    posterior: Posterior
+    covariates: tuple[Covariate | Dyadic, ...]
+
+    def __init__(
+        self,
+        data: Any,
+        dim: int = 2,
+        *,
+        link: Link | None = None,
+        positions: PositionLaw | None = None,
+        family: Family | str = "bernoulli",
+        covariates: Sequence[Covariate | Dyadic] = (),
+        sociality: bool | Parameter = False,
+    ) -> None:
+        law = laws.Gaussian() if positions is None else positions
+        if not isinstance(law, PositionLaw):
+            raise TypeError(f"`positions` must be a law such as positions.Gaussian(); got {law!r}.")
+        covariates = tuple(covariates or ())
+        likelihood = Likelihood(
+            data, dim, link=link, family=family, covariates=covariates, sociality=bool(sociality)
+        )
+        _check_dim(likelihood.dim, likelihood.network)
+        law.check_dim(likelihood.dim)
+        variance = variance_prior(likelihood.scale, 0.0) if isinstance(sociality, bool | np.bool_) else sociality
+        laws.Gaussian(variance)  # Checks that it is a valid variance.
+        posterior = Posterior(likelihood, law.with_defaults(likelihood.scale), variance)
+        vars(self).update(posterior=posterior, covariates=covariates)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.posterior.likelihood
+
+    @property
+    def network(self) -> Network:
+        return self.likelihood.network
+
+    @property
+    def dim(self) -> int:
+        return self.likelihood.dim
+
+    @property
+    def link(self) -> Link:
+        return self.likelihood.link
+
+    @property
+    def family(self) -> Family:
+        return self.likelihood.family
+
+    @property
+    def positions(self) -> PositionLaw:
+        return self.posterior.law
+
+    @property
+    def sociality(self) -> bool:
+        return bool(self.likelihood.effects)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments after `data` that make this model, with every default filled in."""
+        names = ("dim", "link", "positions", "family", "covariates")
+        sociality = self.posterior.effect_variance if self.sociality else False
+        return {name: getattr(self, name) for name in names} | {"sociality": sociality}
+
+    def replace(self, data: Any = None, **options: Any) -> Model:
+        """The same model with other data, or with some arguments changed."""
+        return Model(self.network if data is None else data, **self.options | options)
+
+    def to_pymc(self, fused: bool = True) -> pm.Model:
+        """A fresh PyMC model. With `fused=False`, the dyads are an ordinary observed variable."""
+        return self.posterior.to_pymc(fused)
+
+    def log_likelihood(self, position: Any, **parameters: Any) -> float:
+        """The exact log-likelihood, with each observed dyad counted once.
+
+        >>> model = lpm.Model(nx.path_graph(4), dim=1)
+        >>> round(model.log_likelihood(np.zeros((4, 1)), intercept=0), 4)  # 6 log 0.5
+        -4.1589
+        """
+        return self.likelihood.value(self._layout(position, "position"), **parameters)
+
+    def _layout(self, position: Any, name: str) -> np.ndarray:
+        if isinstance(position, pd.DataFrame):
+            position = position.iloc[np.argsort(self.network.locate(position.index))]
+        layout, shape = np.asarray(position, dtype=np.float64), (self.network.n_nodes, self.dim)
+        if layout.shape != shape or not np.isfinite(layout).all():
+            raise ValueError(f"`{name}` must be finite, with shape {shape}; got {layout.shape}.")
+        return layout
+
+    def simulate(self, *, random_seed: Seed = None) -> Simulation:
+        """A network on the same nodes, with every parameter drawn from its prior."""
+        rng = np.random.default_rng(random_seed)
+        values = dict(self.posterior.draw_prior(rng))
+        network, times = draw_network(self.likelihood, values, rng), np.arange(self.network.n_nodes) + 1.0
+        arrivals = Arrivals(times, values.pop("position"), times)
+        return Simulation(network, arrivals, values, times[-1], self.link, self.positions, False)
+
+    def find_map(
+        self,
+        *,
+        restarts: int | None = None,
+        start: Any = None,
+        approximate: bool | None = None,
+        max_iterations: int = 2000,
+        cores: int | None = None,
+        executor: Executor | None = None,
+        random_seed: Seed = None,
+    ) -> Fit:
+        """The posterior mode, given prior variances that are themselves learnt from the data.
+
+        Parameters
+        ----------
+        restarts : Searches from different starts; by default 8, and fewer for large networks.
+        start : Positions to start from, instead of geodesic MDS.
+        approximate : Whether to sample the pairs without ties, for near-linear time. By default,
+            yes for a sparse network with over 20 million dyads.
+        max_iterations : The limit for each run of L-BFGS.
+        executor : Runs the restarts, with the same result.
+        """
+        start = None if start is None else self._layout(start, "start")
+        rng = np.random.default_rng(random_seed)
+        with using_cores(cores):
+            mode = find_mode(self.posterior, rng, restarts, start, approximate, max_iterations, executor)
+        draws = tidy(self.posterior, {name: np.asarray(x)[None] for name, x in mode.values.items()})
+        problems = [] if mode.converged else ["The search was still climbing when it stopped."]
+        method = "restricted_mle" if self.posterior.flat else "map"
+        report = {"method": method, "problems": problems, **mode.report}
+        tree = as_tree(self.posterior, draws, 1, {})
+        return self._finish(tree, report, "Raise `max_iterations`.")
+
+    def restricted_mle(self, radius: float | None = None, **options: Any) -> Fit:
+        """The maximum of the likelihood with every |z_i| ≤ `radius`; `options` are `find_map`'s.
+
+        Free link parameters and coefficients lose their priors; node effects keep theirs. With no
+        `radius`, a position law with fixed parameters supplies G(n).
+        """
+        radius = self.positions.bound(self.network.n_nodes, self.dim) if radius is None else radius
+        if not is_fixed(radius):
+            raise ValueError(f"`radius` must be a positive number; got {radius!r}.")
+        flat = object.__new__(Model)
+        posterior = replace(self.posterior, law=laws.Ball(radius), flat=True)
+        vars(flat).update(vars(self), posterior=posterior)
+        idata = flat.find_map(**options).idata
+        idata.attrs["diagnostics"] = json.dumps(Fit(self, idata).diagnostics | {"radius": float(radius)})
+        return Fit(self, idata)
+
+    def sample(
+        self,
+        draws: int | None = None,
+        *,
+        tune: int = 200,
+        chains: int = 4,
+        cores: int | None = None,
+        max_draws: int | None = None,
+        target_accept: float = 0.8,
+        progressbar: bool = True,
+        executor: Executor | None = None,
+        random_seed: Seed = None,
+    ) -> Fit:
+        """Draw from the posterior by NUTS, then align the draws and diagnose them.
+
+        Parameters
+        ----------
+        draws : Draws in each chain. By default 1,000, doubled until the diagnostics pass; at most
+            2,000 a chain are then kept.
+        max_draws : Where doubling stops. By default at 64,000, or at about ten minutes of one core.
+        executor : Runs the chains, with the same result.
+        """
+        plan = Plan(draws, tune, chains, max_draws, target_accept)
+        rng = np.random.default_rng(random_seed)
+        with using_cores(cores):
+            result = sample_posterior(self.posterior, plan, rng, progressbar, executor)
+            tree = as_tree(self.posterior, result.draws, result.chains, result.statistics)
+        rhats = [None if np.isnan(x) else round(x, 4) for x in result.diagnosis.node_rhat.tolist()]
+        report = {"method": "nuts", "problems": result.diagnosis.problems, "node_rhat": rhats}
+        remedy = (
+            f"{'Leave out `draws`' if draws else 'Raise `max_draws`'} to sample for longer. If the "
+            "same nodes stay unstable they fit in several places: see plots.chains(fit), and try "
+            "a higher `dim`."
+        )
+        return self._finish(tree, report | result.report, remedy)
+
+    def _finish(self, tree: xr.DataTree, report: dict[str, Any], remedy: str) -> Fit:
+        tree.attrs["diagnostics"] = json.dumps(report)
+        if report["problems"]:
+            message = "\n  ".join(["The fit has not converged.", *report["problems"], remedy])
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return Fit(self, tree)
+
+    def __repr__(self) -> str:
+        likelihood, effects = self.likelihood, self.likelihood.effects
+        terms = [self.link.equation, *(f"coefficient * {x}" for x in likelihood.covariate_names)]
+        terms += [f"{effects[0]}_i", f"{effects[-1]}_j"] if effects else []
+        priors = self.posterior.parameters
+        priors |= {f"coefficient[{name}]": x for name, x in likelihood.coefficients.items()}
+        lines = [
+            f"y_ij ~ {self.family.equation}",
+            f"eta_ij = {' + '.join(terms)}",
+            f"link: {self.link!r}" if not priors.keys() & {"intercept"} else None,
+            f"z_i ~ {self.positions!r}, in {self.dim} dimension{'s' * (self.dim > 1)}",
+            *(f"{name}_i ~ Normal(0, {name}_variance)" for name in effects),
+            *(f"{name} {'=' if is_fixed(x) else '~'} {show(x)}" for name, x in priors.items()),
+        ]
+        read = repr(self.network)
+        if (self.family.response(self.network.weights) != self.network.weights).any():
+            read += "\n  Every positive weight is read as a tie."
+        return "\n  ".join(["Latent position model", *filter(None, lines)]) + f"\n{read}"
+
+
+def _check_dim(dim: int, network: Network) -> None:
+    n = network.n_nodes
+    if dim >= n:
+        raise ValueError(f"`dim` must be below the number of nodes, n={n}; got dim={dim}.")
+    if n * dim > network.n_dyads:
+        warnings.warn(
+            f"dim={dim} gives {n * dim} coordinates for {network.n_dyads} dyads, so the prior will "
+            "decide most of them. Use a smaller `dim`.",
+            stacklevel=3,
+        )

@@ -1,0 +1,168 @@
+"""Placing a new node from its ties to fitted ones, without refitting them."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import softmax
+
+from bayeslpm.alignment import Motion
+from bayeslpm.covariates import Covariate
+from bayeslpm.inference.posterior import Posterior
+from bayeslpm.network import Network
+from bayeslpm.priors import Values
+
+_PARTICLES, _MOVES = 400, 6
+_DRAWS = 40
+
+type Ties = Mapping[Hashable, float] | list[Hashable]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A new node, in the frame of `fit.positions`.
+
+    `draws` holds positions; `expected` the expected value of its tie to each fitted node (and
+    `expected_incoming` of the tie from it, if directed).
+    """
+
+    draws: np.ndarray
+    expected: pd.Series
+    expected_incoming: pd.Series | None
+
+    @property
+    def position(self) -> np.ndarray:
+        return self.draws.mean(axis=0)
+
+    @property
+    def sd(self) -> np.ndarray:
+        return self.draws.std(axis=0)
+
+
+class Newcomer:
+    """The new node is number n. Its `pairs` are its dyads; `y` is NaN where one is unobserved."""
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        covariates: tuple[Any, ...],
+        ties: Ties,
+        incoming: Ties | None,
+        unobserved: list[Hashable],
+        attributes: Mapping[Hashable, Any],
+    ) -> None:
+        self.posterior, self.likelihood = posterior, posterior.likelihood
+        network = self.likelihood.network
+        if incoming is not None and not network.directed:
+            raise ValueError("`incoming` is for directed networks; list every tie in `ties`.")
+        rows = [self._values(x) for x in ([ties, incoming or []] if network.directed else [ties])]
+        self.partners, flipped = np.arange(network.n_nodes), False
+        if network.side is not None:
+            sides = set(network.side[np.flatnonzero(rows[0])])
+            if len(sides) != 1:
+                raise ValueError("In a bipartite network, a new node needs ties to one side only.")
+            flipped = not sides.pop()
+            self.partners = network.ends[0 if flipped else 1]
+        outgoing = np.column_stack([np.full(len(self.partners), network.n_nodes), self.partners])
+        outgoing = outgoing[:, ::-1] if flipped else outgoing
+        self.pairs = np.concatenate([outgoing, outgoing[:, ::-1]][: len(rows)])
+        for row in rows:
+            row[network.locate(unobserved)] = np.nan
+        self.y = np.concatenate([row[self.partners] for row in rows])
+        self.attributes = _encode(network, covariates, attributes)
+
+    def _values(self, ties: Ties) -> np.ndarray:
+        network, family = self.likelihood.network, self.likelihood.family
+        weights = ties if isinstance(ties, Mapping) else dict.fromkeys(ties, 1.0)
+        values = np.zeros(network.n_nodes)
+        values[network.locate(weights)] = list(weights.values())
+        if not family.accepts(values).all():
+            raise ValueError(f"{family!r} needs each tie's value to be {family.valid}.")
+        return family.response(values)
+
+    def _at(self, quantity: str, values: Values, particles: np.ndarray, seen: Any) -> np.ndarray:
+        """A quantity of each chosen dyad, as (particle, dyad)."""
+        likelihood, n, pairs = self.likelihood, self.likelihood.network.n_nodes, self.pairs[seen]
+        features, parameters = likelihood.arrays({k: np.asarray(x)[None] for k, x in values.items()})
+        new = np.column_stack([particles, np.tile(self.attributes, (len(particles), 1))])
+        all_pairs = np.where(pairs == n, n + np.arange(len(new))[:, None, None], pairs)
+        arrays = np.concatenate([features, new[None]], axis=1), parameters
+        y = np.tile(np.nan_to_num(self.y[seen]), len(new))
+        return likelihood.pointwise(quantity, arrays, all_pairs.reshape(-1, 2), y).reshape(len(new), -1)
+
+    def _log_prior(self, values: Values, particles: np.ndarray) -> np.ndarray:
+        dim = self.likelihood.dim
+        variances = np.array([values[f"{name}_variance"] for name in self.likelihood.effects])
+        effects = (particles[:, dim:] ** 2 / variances).sum(axis=1) / 2
+        return self.posterior.law.log_density(particles[:, :dim], values) - effects
+
+    def _log_likelihood(self, values: Values, particles: np.ndarray) -> np.ndarray:
+        terms = self._at("log_probability", values, particles, ~np.isnan(self.y))
+        return np.nan_to_num(terms.sum(axis=1), nan=-1e300, neginf=-1e300)
+
+    def _from_prior(self, values: Values, count: int, rng: np.random.Generator) -> np.ndarray:
+        effects = [rng.normal(0, values[f"{x}_variance"] ** 0.5, count) for x in self.likelihood.effects]
+        return np.column_stack([self.posterior.law.draw(rng, count, self.likelihood.dim, values), *effects])
+
+    def sample(self, values: Values, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Tempered sequential Monte Carlo from the prior, given one draw of the fitted model."""
+        particles, heat = self._from_prior(values, count, rng), 0.0
+        scores = self._log_likelihood(values, particles)
+        while heat < 1:
+            step = _next_step(scores, 1 - heat)
+            chosen = rng.choice(count, count, p=softmax(step * scores))
+            particles, scores, heat = particles[chosen], scores[chosen], min(1, heat + step * (1 + 1e-12))
+            for _ in range(_MOVES):
+                jumps = rng.permutation(particles) - rng.permutation(particles)
+                jumps += 0.01 * particles.std(axis=0) * rng.standard_normal(jumps.shape)
+                proposed = particles + jumps * rng.uniform(0, 2, (count, 1)) / jumps.shape[1] ** 0.5
+                proposed_scores = self._log_likelihood(values, proposed)
+                gain = self._log_prior(values, proposed) - self._log_prior(values, particles)
+                accepted = -rng.exponential(size=count) < gain + heat * (proposed_scores - scores)
+                particles[accepted], scores[accepted] = proposed[accepted], proposed_scores[accepted]
+        return particles
+
+    def place(self, draws: Values, motion: Motion, rng: np.random.Generator) -> Placement:
+        """`draws` are in the model's frame, and `motion` aligns them."""
+        total, positions, means = len(draws["position"]), [], []
+        chosen = np.unique(np.linspace(0, total - 1, _DRAWS).astype(int))
+        for s in chosen:
+            values = {name: x[s] for name, x in draws.items()}
+            particles = self.sample(values, max(50, _PARTICLES // len(chosen)), rng)
+            positions.append(particles[:, : self.likelihood.dim] @ motion.matrix[s] + motion.shift[s])
+            means.append(self._at("mean", values, particles, slice(None)).mean(axis=0))
+        index = self.likelihood.network.index[self.partners]
+        series = [pd.Series(x, index) for x in np.mean(means, axis=0).reshape(-1, len(index))]
+        return Placement(np.concatenate(positions), series[0], series[1] if series[1:] else None)
+
+
+def _next_step(scores: np.ndarray, remaining: float) -> float:
+    """The rise in temperature that leaves half of the particles' effective number."""
+
+    def surplus(log_step: float) -> float:
+        return 1 / np.sum(softmax(np.exp(log_step) * scores) ** 2) - len(scores) / 2
+
+    if surplus(np.log(remaining)) >= 0:
+        return remaining
+    return 1e-9 if surplus(np.log(1e-9)) <= 0 else float(np.exp(brentq(surplus, np.log(1e-9), np.log(remaining))))
+
+
+def _encode(network: Network, covariates: tuple[Any, ...], attributes: Mapping[Hashable, Any]) -> list[float]:
+    """The new node's covariate columns, coded as the fitted nodes' are."""
+    encoded: list[float] = []
+    for covariate in covariates:
+        if not isinstance(covariate, Covariate):
+            raise ValueError("A model with a Dyadic covariate has no values for a new node; refit.")
+        if covariate.attribute not in attributes:
+            raise ValueError(f"Give the new node's {covariate.attribute!r} in `attributes`.")
+        known = network.attributes[covariate.attribute].reset_index(drop=True)
+        extended = known.reindex(range(len(known) + 1))
+        extended.iloc[-1] = attributes[covariate.attribute]
+        columns = covariate.encode(extended.infer_objects())
+        if list(columns) != list(covariate.columns(network)):
+            raise ValueError(f"The new node's {covariate.attribute!r} is a category never fitted.")
+        encoded += [column[-1] for column in columns.values()]
+    return encoded
