@@ -17,6 +17,7 @@ import xarray as xr
 from bayeslpm import prediction
 from bayeslpm.alignment import Motion
 from bayeslpm.inference.labels import memberships
+from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import with_fixed
 from bayeslpm.limits import require_count, require_memory
 from bayeslpm.network import Network, Pairs
@@ -74,6 +75,11 @@ class Fit:
     def network(self) -> Network:
         return self.model.network
 
+    @property
+    def _posterior(self) -> Posterior:
+        radius = self.diagnostics.get("radius")
+        return self.model.posterior if radius is None else self.model.posterior.restricted(radius)
+
     def draws(self, at_most: int | None = None, *, aligned: bool = True) -> dict[str, np.ndarray]:
         """Every parameter as a (draw, ...) array, fixed ones too, over evenly spaced draws.
 
@@ -83,7 +89,7 @@ class Fit:
         if not aligned:
             motion = Motion(**_stacked(self.idata["alignment"], at_most))
             draws |= {x: motion.undo(draws[x]) for x in ("position", "cluster_mean") if x in draws}
-        return with_fixed(self.model.posterior, draws)
+        return with_fixed(self._posterior, draws)
 
     @property
     def positions(self) -> pd.DataFrame:
@@ -105,7 +111,7 @@ class Fit:
         table["degree"], table["isolate"] = self.network.degrees, self.network.degrees == 0
         for name in self.model.likelihood.effects:
             table[name] = posterior[name].values.mean(axis=(0, 1))
-        if isinstance(self.model.positions, Mixture):
+        if isinstance(self._posterior.law, Mixture):
             table["cluster"] = self.memberships().to_numpy().argmax(axis=1)
         return table
 
@@ -156,17 +162,16 @@ class Fit:
         `ties` lists the fitted nodes that it is tied to, or maps them to values; `incoming` does
         so for ties towards it. Every other pair counts as absent unless it is in `unobserved`.
         """
-        model = self.model
         newcomer = Newcomer(
-            model.posterior, model.covariates, ties, incoming, list(unobserved), attributes or {}
+            self._posterior, self.model.covariates, ties, incoming, list(unobserved), attributes or {}
         )
         motion = Motion(**_stacked(self.idata["alignment"], None))
         return newcomer.place(self.draws(aligned=False), motion, np.random.default_rng(random_seed))
 
     def _mixture(self) -> Mixture:
-        if not isinstance(self.model.positions, Mixture):
+        if not isinstance(self._posterior.law, Mixture):
             raise ValueError("Clusters need a model with positions=positions.Mixture(k).")
-        return self.model.positions
+        return self._posterior.law
 
     def memberships(self) -> pd.DataFrame:
         """The probability that each node belongs to each cluster."""
@@ -191,7 +196,7 @@ class Fit:
         if not self.is_point_estimate:
             raise ValueError("This fit has draws; its exact uncertainty is fit.nodes['sd'].")
         values = {name: x[0] for name, x in self.draws().items()}
-        spread = self.model.posterior.laplace_spread(values, self.diagnostics["approximate"])
+        spread = self._posterior.laplace_spread(values, self.diagnostics["approximate"])
         return pd.Series(spread, self.network.index, name="approximate_sd")
 
     def pointwise_log_likelihood(self) -> xr.DataTree:

@@ -22,11 +22,26 @@ def hops_from(starts: np.ndarray, neighbours: np.ndarray, source: int) -> np.nda
 
 @njit(cache=True, nogil=True)
 def geodesic_counts(starts: np.ndarray, neighbours: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """How many (source, node) pairs lie at each distance. The last entry counts the unreachable."""
-    counts = np.zeros(len(starts), dtype=np.int64)
-    for source in sources:
-        for hops in hops_from(starts, neighbours, source):
-            counts[hops] += 1
+    """How many (source, node) pairs lie at each distance. Each bit of a word follows one source."""
+    n = len(starts) - 1
+    counts = np.zeros(n + 1, dtype=np.int64)
+    for first in range(0, len(sources), 64):
+        seen, arriving = np.zeros(n, dtype=np.uint64), np.zeros(n, dtype=np.uint64)
+        for bit, source in enumerate(sources[first : first + 64]):
+            arriving[source] = np.uint64(1) << np.uint64(bit)
+        for hops in range(n):
+            frontier = arriving & ~seen
+            seen |= frontier
+            arriving[:] = 0
+            for i in np.flatnonzero(frontier):
+                bits = word = frontier[i]
+                while bits:
+                    counts[hops] += 1
+                    bits &= bits - np.uint64(1)
+                for j in neighbours[starts[i] : starts[i + 1]]:
+                    arriving[np.uint32(j)] |= word
+            if not frontier.any():
+                break
     return counts
 
 

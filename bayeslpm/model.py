@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,9 @@ import xarray as xr
 
 from bayeslpm import positions as laws
 from bayeslpm.covariates import Covariate, Dyadic
-from bayeslpm.families import Family
+from bayeslpm.families import Bernoulli, Family
 from bayeslpm.fit import ConvergenceWarning, Fit
-from bayeslpm.inference.optimise import find_mode
+from bayeslpm.inference.optimise import Search, find_mode
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import as_tree, tidy
 from bayeslpm.inference.sampling import Plan, sample_posterior
@@ -109,6 +110,12 @@ class Model:
         return bool(self.likelihood.effects)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the model is the theory's: undirected, binary, fully observed, positions only."""
+        complete = self.network.triangular and not len(self.network.missing)
+        return complete and isinstance(self.family, Bernoulli) and not (self.covariates or self.sociality)
+
+    @property
     def options(self) -> dict[str, Any]:
         """The arguments after `data` that make this model, with every default filled in."""
         names = ("dim", "link", "positions", "family", "covariates")
@@ -118,6 +125,18 @@ class Model:
     def replace(self, data: Any = None, **options: Any) -> Model:
         """The same model with other data, or with some arguments changed."""
         return Model(self.network if data is None else data, **self.options | options)
+
+    def variants(self, **choices: Iterable[Any]) -> dict[str, Model]:
+        """A named model for each combination of choices, ready for `compare`.
+
+        >>> list(lpm.Model(nx.karate_club_graph()).variants(dim=[1, 2]))
+        ['dim=1', 'dim=2']
+        """
+        combinations = [dict(zip(choices, x, strict=True)) for x in product(*choices.values())]
+        return {
+            ", ".join(f"{name}={value!r}" for name, value in options.items()): self.replace(**options)
+            for options in combinations
+        }
 
     def to_pymc(self, fused: bool = True) -> pm.Model:
         """A fresh PyMC model. With `fused=False`, the dyads are an ordinary observed variable."""
@@ -170,19 +189,23 @@ class Model:
         max_iterations : The limit for each run of L-BFGS.
         executor : Runs the restarts, with the same result.
         """
-        start = None if start is None else self._layout(start, "start")
-        rng = np.random.default_rng(random_seed)
-        with using_cores(cores):
-            mode = find_mode(self.posterior, rng, restarts, start, approximate, max_iterations, executor)
-        draws = tidy(self.posterior, {name: np.asarray(x)[None] for name, x in mode.values.items()})
-        problems = [] if mode.converged else ["The search was still climbing when it stopped."]
-        method = "restricted_mle" if self.posterior.flat else "map"
-        report = {"method": method, "problems": problems, **mode.report}
-        tree = as_tree(self.posterior, draws, 1, {})
-        return self._finish(tree, report, "Raise `max_iterations`.")
+        search = Search(restarts, self._start(start), approximate, max_iterations)
+        tree, report = self._optimise(self.posterior, search, cores, executor, random_seed)
+        return self._finish(tree, report | {"method": "map"}, "Raise `max_iterations`.")
 
-    def restricted_mle(self, radius: float | None = None, **options: Any) -> Fit:
-        """The maximum of the likelihood with every |z_i| ≤ `radius`; `options` are `find_map`'s.
+    def restricted_mle(
+        self,
+        radius: float | None = None,
+        *,
+        restarts: int | None = None,
+        start: Any = None,
+        approximate: bool | None = None,
+        max_iterations: int = 2000,
+        cores: int | None = None,
+        executor: Executor | None = None,
+        random_seed: Seed = None,
+    ) -> Fit:
+        """The maximum of the likelihood with every |z_i| ≤ `radius`. Options are as in `find_map`.
 
         Free link parameters and coefficients lose their priors; node effects keep theirs. With no
         `radius`, a position law with fixed parameters supplies G(n).
@@ -190,12 +213,23 @@ class Model:
         radius = self.positions.bound(self.network.n_nodes, self.dim) if radius is None else radius
         if not is_fixed(radius):
             raise ValueError(f"`radius` must be a positive number; got {radius!r}.")
-        flat = object.__new__(Model)
-        posterior = replace(self.posterior, law=laws.Ball(radius), flat=True)
-        vars(flat).update(vars(self), posterior=posterior)
-        idata = flat.find_map(**options).idata
-        idata.attrs["diagnostics"] = json.dumps(Fit(self, idata).diagnostics | {"radius": float(radius)})
-        return Fit(self, idata)
+        search = Search(restarts, self._start(start), approximate, max_iterations)
+        posterior = self.posterior.restricted(radius)
+        tree, report = self._optimise(posterior, search, cores, executor, random_seed)
+        report |= {"method": "restricted_mle", "radius": float(radius)}
+        return self._finish(tree, report, "Raise `max_iterations`.")
+
+    def _start(self, start: Any) -> np.ndarray | None:
+        return None if start is None else self._layout(start, "start")
+
+    @staticmethod
+    def _optimise(
+        posterior: Posterior, search: Search, cores: int | None, executor: Executor | None, seed: Seed
+    ) -> tuple[xr.DataTree, dict[str, Any]]:
+        with using_cores(cores):
+            values, report = find_mode(posterior, search, np.random.default_rng(seed), executor)
+        draws = tidy(posterior, {name: np.asarray(x)[None] for name, x in values.items()})
+        return as_tree(posterior, draws, 1, {}), report
 
     def sample(
         self,

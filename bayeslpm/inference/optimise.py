@@ -20,23 +20,20 @@ LARGEST_EXACT = 20_000_000
 
 
 @dataclass(frozen=True)
-class Mode:
-    """The natural values of the best point found, and how the search went."""
+class Search:
+    """The options of `Model.find_map`."""
 
-    values: Values
-    converged: bool
-    report: dict[str, Any]
+    restarts: int | None
+    start: np.ndarray | None
+    approximate: bool | None
+    max_iterations: int
 
 
 def find_mode(
-    posterior: Posterior,
-    rng: np.random.Generator,
-    restarts: int | None,
-    start: np.ndarray | None,
-    approximate: bool | None,
-    max_iterations: int,
-    executor: Executor | None,
-) -> Mode:
+    posterior: Posterior, search: Search, rng: np.random.Generator, executor: Executor | None
+) -> tuple[Values, dict[str, Any]]:
+    """The natural values of the best point found, and a report on the search."""
+    restarts, start, approximate, max_iterations = vars(search).values()
     likelihood, network = posterior.likelihood, posterior.likelihood.network
     require_count("max_iterations", max_iterations)
     if approximate is None:
@@ -59,7 +56,8 @@ def find_mode(
     if clusters := [x for x in landscape.scale_names if x not in landscape.steady_scales]:
         best = ascent.ascend(laplace_em(ascent, best.point, rng, 20, clusters)[0], rng)
     best = ascent.polish(best, rng)
-    report = {
+    report: dict[str, Any] = {
+        "problems": [] if best.converged else ["The search was still climbing when it stopped."],
         "logp": float(best.value),
         "restart_logp": sorted((float(x.value) for x in summits), reverse=True),
         "scales": method,
@@ -71,7 +69,7 @@ def find_mode(
         report["logp"] = float(np.mean(estimates))
         report["logp_error"] = float(np.std(estimates, ddof=1) / np.sqrt(len(estimates)))
         report["position_error"] = best.wobble
-    return Mode(landscape.values(best.point), best.converged, report)
+    return landscape.values(best.point), report
 
 
 def restart(ascent: Ascent, first: np.ndarray, job: tuple[int, np.random.Generator]) -> Summit:

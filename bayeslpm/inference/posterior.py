@@ -1,6 +1,7 @@
 """A likelihood and its priors, as a PyMC model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pymc as pm
@@ -11,7 +12,7 @@ from bayeslpm import priors
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.likelihood.approximate import SampledPairs
 from bayeslpm.network import Network
-from bayeslpm.positions import PositionLaw
+from bayeslpm.positions import Ball, PositionLaw
 from bayeslpm.priors import Parameter, Values, create, is_fixed, typical
 
 
@@ -44,6 +45,10 @@ class Posterior:
     @property
     def fixed(self) -> dict[str, np.ndarray]:
         return {name: typical(x) for name, x in self.parameters.items() if is_fixed(x)}
+
+    def restricted(self, radius: float) -> Self:
+        """The posterior whose mode is the restricted MLE."""
+        return replace(self, law=Ball(radius), flat=True)
 
     def to_pymc(self, fused: bool = True, closed: bool = False) -> pm.Model:
         likelihood = self.likelihood

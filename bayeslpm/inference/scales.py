@@ -131,7 +131,7 @@ def _by_holding_out(ascent: Ascent, scales: np.ndarray, rng: np.random.Generator
                 moved = point.copy()
                 moved[index] += direction * np.log(_TRIAL_FACTOR)
                 score, moved = trial(moved)
-                if score <= best + 0.002:
+                if score <= best + 0.002 * (1 + steps) ** 2:  # Far from the start, ask for more.
                     break
                 best, point, steps = score, moved, steps + 1
             if steps:

@@ -1,7 +1,6 @@
 """A distance link at given parameter values, as a function on NumPy arrays."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 import pytensor
@@ -18,7 +17,6 @@ from bayeslpm.priors import Values
 DISTANCES = np.concatenate([[0.0], np.geomspace(1e-6, 1e9, 3001)])
 
 
-@lru_cache(maxsize=64)
 def _curve_strip(link: DistanceLink) -> Strip:
     x, values = pt.dscalar(), {name: pt.dscalar() for name in link.parameters}
     log_odds, log_k = link.log_odds(x, **values), link.log_probability(x, **values)

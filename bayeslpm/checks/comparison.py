@@ -1,0 +1,169 @@
+"""Ranking models by how well they predict pairs that they were not shown."""
+
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from bayeslpm import prediction
+from bayeslpm.families import Bernoulli
+from bayeslpm.fit import ConvergenceWarning
+from bayeslpm.limits import require_count, require_memory
+from bayeslpm.model import Model
+from bayeslpm.network import Network, orient, pairs_from_keys
+from bayeslpm.parallel import Seed, run_jobs
+
+_MOST_NODES_SAMPLED = 300
+_MOST_DYADS_SCORED = 500_000
+_ABSENT_TO_A_TIE = 10
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """The pairs to score, in folds. A sampled absent pair stands for `weight` of them."""
+
+    pairs: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    folds: np.ndarray
+    odds_correction: float
+
+
+def compare(
+    models: Mapping[str, Model],
+    *,
+    folds: int = 5,
+    method: str | None = None,
+    executor: Executor | None = None,
+    random_seed: Seed = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Cross-validate models of one network over held-out pairs, and rank them, best first.
+
+    `method` is "nuts" (the default up to 300 nodes) or "map", and `options` go to the fit.
+
+    | Column | Meaning |
+    |---|---|
+    | `elpd`, `se` | The summed log predictive probability, and its standard error |
+    | `elpd_diff`, `se_diff` | The gap to the best model, and its standard error |
+    | `tied` | Whether that gap is under two standard errors |
+    | `auc` | The chance that a held-out tie outranks a held-out absent pair |
+    | `calibration` | Predicted against observed in ten bins, as a share of the total; 0 is best |
+    | `converged` | The share of folds whose fits passed their diagnostics |
+
+    >>> models = lpm.Model(nx.karate_club_graph()).variants(dim=[1, 2])
+    >>> lpm.compare(models, method="map", random_seed=1).shape
+    (2, 8)
+    """
+    if not isinstance(models, Mapping) or not models or not all(isinstance(x, Model) for x in models.values()):
+        raise TypeError("`compare` takes {name: Model}, and refits each. For a fit, pass fit.model.")
+    first, rng = next(iter(models.values())), np.random.default_rng(random_seed)
+    for name, model in models.items():
+        if not _same_data(first, model):
+            raise ValueError(f"The model {name!r} describes other data than the first; compare like with like.")
+    method = method or ("nuts" if first.network.n_nodes <= _MOST_NODES_SAMPLED else "map")
+    if method not in ("nuts", "map"):
+        raise ValueError(f'`method` must be "nuts" or "map"; got {method!r}.')
+    scored = _choose_pairs(first, require_count("folds", folds, 2, first.network.n_dyads), rng)
+    seeds = rng.integers(2**63, size=folds)
+    jobs = [(model, fold, int(seeds[fold])) for model in models.values() for fold in range(folds)]
+    results = run_jobs(partial(_score_fold, scored, method, options), jobs, executor)
+
+    order = np.argsort(scored.folds, kind="stable")
+    y, weights = scored.y[order], scored.weights[order]
+    rows, scores = {}, {}
+    for k, name in enumerate(models):
+        logs, means, converged = zip(*results[k * folds : (k + 1) * folds], strict=True)
+        scores[name], mean = np.concatenate(logs), np.concatenate(means)
+        rows[name] = {
+            "auc": auc(y != 0, mean),
+            "calibration": _calibration(y, mean, weights),
+            "converged": np.mean(converged),
+        }
+    ranked = sorted(models, key=lambda name: -(weights @ scores[name]))
+    totals = [[*_total(scores[x], weights), *_total(scores[x] - scores[ranked[0]], weights)] for x in ranked]
+    table = pd.DataFrame(totals, ranked, ["elpd", "se", "elpd_diff", "se_diff"])
+    table["tied"] = -table["elpd_diff"] <= 2 * table["se_diff"]
+    return table.join(pd.DataFrame.from_dict(rows, orient="index"))
+
+
+def _same_data(first: Model, second: Model) -> bool:
+    a, b = first.network, second.network
+    return (
+        (a.nodes, a.directed, a.n_dyads, first.family.sparse) == (b.nodes, b.directed, b.n_dyads, second.family.sparse)
+        and np.array_equal(a.edges, b.edges)
+        and np.array_equal(a.missing, b.missing)
+        and np.array_equal(first.family.response(a.weights), second.family.response(b.weights))
+    )
+
+
+def _choose_pairs(model: Model, folds: int, rng: np.random.Generator) -> _Scored:
+    network, wanted = model.network, _ABSENT_TO_A_TIE * model.network.n_edges
+    absent_count, share = network.n_dyads - network.n_edges, 1.0
+    if isinstance(model.family, Bernoulli) and absent_count > max(_MOST_DYADS_SCORED, 2 * wanted):
+        absent = absent_pairs(network, wanted, rng)
+        pairs, share = np.concatenate([network.edges, absent]), len(absent) / absent_count
+    else:
+        require_memory(120 * network.n_dyads, "Holding out every dyad", "Compare on fewer nodes.")
+        pairs = network.observed(np.concatenate(list(network.dyad_blocks())))
+    y = model.likelihood.design.response(pairs)
+    # Hiding ties at a higher rate than absent pairs lowers the fitted odds by a known factor.
+    correction = (1 - share / folds) / (1 - 1 / folds)
+    return _Scored(pairs, y, np.where(y == 0, 1 / share, 1), rng.permutation(len(y)) % folds, correction)
+
+
+def absent_pairs(network: Network, count: int, rng: np.random.Generator) -> np.ndarray:
+    """A uniform sample, without repeats, of up to `count` observed pairs that have no tie."""
+    pairs = np.column_stack([rng.choice(end, 3 * count + 100) for end in network.ends])
+    pairs = orient(pairs[network.is_dyad(pairs)], network.directed, network.side)
+    pairs = network.observed(pairs_from_keys(np.unique(network.keys(pairs)), network.n_nodes))
+    return rng.permutation(pairs[network.values_at(pairs) == 0])[:count]
+
+
+def _score_fold(
+    scored: _Scored, method: str, options: dict[str, Any], job: tuple[Model, int, int]
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    model, fold, seed = job
+    pairs, y = scored.pairs[scored.folds == fold], scored.y[scored.folds == fold]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        training = model.replace(model.network.hide(pairs))
+        if method == "nuts":
+            fit = training.sample(**{"max_draws": 2000, "progressbar": False} | options, random_seed=seed)
+        else:
+            fit = training.find_map(**options, random_seed=seed)
+    likelihood, arrays = training.likelihood, fit.arrays(1000)
+    mean = prediction.expected_values(likelihood, arrays, pairs)
+    logs = prediction.log_predictive(likelihood, arrays, pairs, y)
+    if scored.odds_correction != 1:
+        normaliser = 1 + (scored.odds_correction - 1) * mean
+        logs += y * np.log(scored.odds_correction) - np.log(normaliser)
+        mean *= scored.odds_correction / normaliser
+    return logs, mean, fit.converged
+
+
+def _total(scores: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    total = weights @ scores
+    return total, np.linalg.norm(weights * (scores - total / weights.sum()))
+
+
+def auc(tied: np.ndarray, scores: np.ndarray) -> float:
+    """The chance that a tied pair scores above an untied one, with equal scores counting half."""
+    ties, others = int(tied.sum()), int((~tied).sum())
+    if not (ties and others):
+        return np.nan
+    return float((rankdata(scores)[tied].sum() - ties * (ties + 1) / 2) / (ties * others))
+
+
+def _calibration(y: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> float:
+    """Bins hold equal predicted mass, so that the many unlikely pairs do not fill them all."""
+    order = np.argsort(mean)
+    mass = np.cumsum((weights * np.abs(mean))[order])
+    bins = np.minimum(10 * mass / mass[-1], 9).astype(int)
+    gaps = np.bincount(bins, (weights * (y - mean))[order])
+    return float(np.abs(gaps).sum() / max(weights @ np.abs(y), 1e-300))

@@ -1,0 +1,204 @@
+"""Predictive checks: does the observed network look like the ones that the model makes?"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslpm.families import Bernoulli
+from bayeslpm.fit import Fit
+from bayeslpm.limits import require_count
+from bayeslpm.model import Model
+from bayeslpm.network import Network
+from bayeslpm.parallel import Seed, run_jobs
+from bayeslpm.priors import Values
+from bayeslpm.simulation import draw_network
+from bayeslpm.statistics import Statistics
+
+type OwnStatistics = Mapping[str, Callable[[Network], float]]
+
+SURPRISING = 0.02
+_MORE_STRUCTURE = "try a higher `dim`, another link, or clusters"
+# What to say when the observed value is above the replicates, and when it is below them.
+_VERDICTS = {
+    "edges": ("ties are underpredicted: free the link's parameters", "ties are overpredicted: free the link's parameters"),
+    "max_degree": ("hubs are underpredicted: try sociality", "degrees are more even than the model allows"),
+    "isolates": ("isolates are underpredicted: try sociality", "isolates are overpredicted: were they left out of the data?"),
+    "triangles": (f"triangles are underpredicted: {_MORE_STRUCTURE}", "triangles are overpredicted: try sociality or links.Krein"),
+    "transitivity": (f"clustering is underpredicted: {_MORE_STRUCTURE}", "clustering is overpredicted: try sociality or links.Krein"),
+    "reciprocity": ("mutual ties are underpredicted: consider the undirected network", "mutual ties are overpredicted: try sociality or Sender and Receiver"),
+    "components": ("the network is more fragmented than predicted: try sociality", "the network is better connected than predicted: was it cut to one component?"),
+    "squared_weight": ("large values are underpredicted: try NegativeBinomial or sociality", "values vary less than predicted: try another family"),
+    "degree": ("the degrees are not reproduced: try sociality",) * 2,
+    "in_degree": ("the in-degrees are not reproduced: try sociality",) * 2,
+    "out_degree": ("the out-degrees are not reproduced: try sociality",) * 2,
+    "shared_partners": (f"shared partners are not reproduced: {_MORE_STRUCTURE}",) * 2,
+    "geodesics": ("path lengths are not reproduced: try sociality or another link",) * 2,
+}
+
+
+@dataclass(frozen=True, repr=False)
+class PredictiveCheck:
+    """Statistics of the `observed` network, and of each network `replicated` from the model.
+
+    A statistic is a number, or a distribution: counts at 0, 1, 2 and so on. `kind` is
+    "posterior", "prior", or "plug-in" for a point estimate, whose intervals are too narrow.
+
+    >>> check = lpm.prior_predictive_check(lpm.Model(nx.karate_club_graph()), 20, random_seed=1)
+    >>> float(check.summary().loc["edges", "observed"])
+    78.0
+    """
+
+    kind: str
+    observed: dict[str, np.ndarray]
+    replicated: dict[str, np.ndarray]
+
+    def tail_probability(self, name: str) -> float:
+        """Two-sided for a number. For a distribution, of a gap from the mean at least as wide."""
+        observed, replicated = self.observed[name], self.replicated[name]
+        if observed.ndim == 0:
+            rarer = min((replicated >= observed).sum(), (replicated <= observed).sum())
+            return min(1.0, 2 * (rarer + 1) / (len(replicated) + 1))
+        counts = np.vstack([observed, replicated])
+        # Square roots steady the variance of counts; tail sums make the comparison smooth.
+        tails = np.sqrt(counts[:, ::-1].cumsum(axis=1))
+        gaps = ((tails - tails.mean(axis=0)) ** 2 / (tails.var(axis=0) + 0.25)).sum(axis=1)
+        return float((gaps >= gaps[0]).mean())
+
+    def verdict(self, name: str) -> str:
+        """Either "ok", or what is wrong and what to try."""
+        if self.tail_probability(name) >= SURPRISING:
+            return "ok"
+        if self.kind == "prior":
+            return "the priors make this unlikely: widen them"
+        above, below = _VERDICTS.get(name, ("underpredicted", "overpredicted"))
+        return above if self.observed[name].mean() > self.replicated[name].mean() else below
+
+    @property
+    def passed(self) -> bool:
+        return all(self.verdict(name) == "ok" for name in self.observed)
+
+    def summary(self, ci_prob: float = 0.9) -> pd.DataFrame:
+        """One row a statistic. For a distribution's intervals, see `distribution`."""
+        rows = {}
+        for name, observed in self.observed.items():
+            numbers = {"observed": float(observed)} if observed.ndim == 0 else {}
+            numbers |= interval(self.replicated[name], ci_prob) if numbers else {}
+            rows[name] = numbers | {"p": self.tail_probability(name), "verdict": self.verdict(name)}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis(f"{self.kind} check")
+
+    def distribution(self, name: str, ci_prob: float = 0.9) -> pd.DataFrame:
+        """Observed and replicated counts at each value."""
+        columns = {"observed": self.observed[name], **interval(self.replicated[name], ci_prob)}
+        table = pd.DataFrame(columns).rename_axis(name)
+        if name == "geodesics":
+            table = table.iloc[np.roll(table.index, -1)].rename({0: "unreachable"})
+        return table
+
+    def __repr__(self) -> str:
+        return self.summary().to_string(na_rep="", float_format="{:.4g}".format)
+
+
+def interval(draws: np.ndarray, ci_prob: float) -> dict[str, Any]:
+    lower, upper = np.quantile(draws, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
+    return {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
+
+
+def stack(values: Iterable[Any]) -> np.ndarray:
+    """Numbers as a vector, or counts of unequal length as a table padded with zeros."""
+    arrays = [np.asarray(x, dtype=np.float64) for x in values]
+    width = max(x.size for x in arrays)
+    return np.array([np.pad(x, (0, width - x.size)) if x.ndim else x for x in arrays])
+
+
+def posterior_predictive_check(
+    fit: Fit,
+    replicates: int = 200,
+    *,
+    statistics: OwnStatistics | None = None,
+    executor: Executor | None = None,
+    random_seed: Seed = None,
+) -> PredictiveCheck:
+    """Compare the network with `replicates` drawn from the fit, each with the same pairs missing.
+
+    `statistics` adds your own: functions from a `Network` to a number, by name.
+
+    >>> fit = lpm.Model(nx.karate_club_graph()).find_map(random_seed=1)
+    >>> lpm.posterior_predictive_check(fit, random_seed=1).verdict("max_degree")
+    'hubs are underpredicted: try sociality'
+    """
+    draws = fit.draws(require_count("replicates", replicates, 2))
+    count = len(draws["position"])
+    values = [{name: x[r % count] for name, x in draws.items()} for r in range(replicates)]
+    kind = "plug-in" if fit.is_point_estimate else "posterior"
+    return _check(kind, fit.model, list(values), statistics or {}, executor, random_seed)
+
+
+def prior_predictive_check(
+    model: Model,
+    replicates: int = 200,
+    *,
+    statistics: OwnStatistics | None = None,
+    executor: Executor | None = None,
+    random_seed: Seed = None,
+) -> PredictiveCheck:
+    """Compare the network with `replicates` drawn from the model's priors.
+
+    >>> lpm.prior_predictive_check(lpm.Model(nx.karate_club_graph()), 20, random_seed=1).kind
+    'prior'
+    """
+    unknown: list[Values | None] = [None] * require_count("replicates", replicates, 2)
+    return _check("prior", model, unknown, statistics or {}, executor, random_seed)
+
+
+def _check(
+    kind: str,
+    model: Model,
+    values: list[Values | None],
+    own: OwnStatistics,
+    executor: Executor | None,
+    seed: Seed,
+) -> PredictiveCheck:
+    sources = Statistics(model.network).affordable_sources
+    jobs = list(zip(values, np.random.default_rng(seed).spawn(len(values)), strict=True))
+    batches = [jobs[start : start + 25] for start in range(0, len(jobs), 25)]
+    rows = [_measure(model, own, sources, model.network)]
+    for batch in run_jobs(partial(_replicate, model, own, sources), batches, executor):
+        rows += batch
+    table = {name: stack(row[name] for row in rows) for name in rows[0]}
+    observed = {name: np.asarray(x[0]) for name, x in table.items()}
+    return PredictiveCheck(kind, observed, {name: x[1:] for name, x in table.items()})
+
+
+def _replicate(
+    model: Model,
+    own: OwnStatistics,
+    sources: int,
+    jobs: list[tuple[Values | None, np.random.Generator]],
+) -> list[dict[str, Any]]:
+    networks = (
+        draw_network(model.likelihood, values or model.posterior.draw_prior(rng), rng)
+        for values, rng in jobs
+    )
+    return [_measure(model, own, sources, network) for network in networks]
+
+
+def _measure(model: Model, own: OwnStatistics, sources: int, network: Network) -> dict[str, Any]:
+    network = network.with_edges(network.edges, model.family.response(network.weights))
+    names = [] if isinstance(model.family, Bernoulli) else ["total_weight", "squared_weight"]
+    if model.family.sparse:
+        names += ["edges", "max_degree", "isolates", "components"]
+        names += [] if network.bipartite else ["triangles", "transitivity"]
+        names += ["reciprocity", "in_degree", "out_degree"] if network.directed else ["degree"]
+        names += [] if network.bipartite else ["shared_partners"]
+    statistics = Statistics(network)
+    row = {name: getattr(statistics, name) for name in names}
+    if model.family.sparse:
+        row["geodesics"] = statistics.geodesics(sources)
+    return row | {name: float(function(network)) for name, function in own.items()}

@@ -1,0 +1,97 @@
+"""Descriptive statistics of a network, equal to networkx's and far quicker."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from bayeslpm.graph import geodesic_counts, shared_partners
+from bayeslpm.network import Network, is_among
+
+_GEODESIC_WORK = 500_000_000
+
+
+class Statistics:
+    """Triangles, shared partners and components ignore direction. Arrays count by value."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+
+    @cached_property
+    def _undirected(self) -> sparse.csr_array:
+        return self.network.adjacency(symmetric=True)
+
+    @property
+    def edges(self) -> int:
+        return self.network.n_edges
+
+    @property
+    def mean_degree(self) -> float:
+        return float(self.network.degrees.mean())
+
+    @property
+    def max_degree(self) -> int:
+        return int(self.network.degrees.max())
+
+    @property
+    def isolates(self) -> int:
+        return int((self.network.degrees == 0).sum())
+
+    @property
+    def degree(self) -> np.ndarray:
+        return np.bincount(self.network.degrees)
+
+    @property
+    def out_degree(self) -> np.ndarray:
+        return np.bincount(np.bincount(self.network.edges[:, 0], minlength=self.network.n_nodes))
+
+    @property
+    def in_degree(self) -> np.ndarray:
+        return np.bincount(np.bincount(self.network.edges[:, 1], minlength=self.network.n_nodes))
+
+    @cached_property
+    def shared_partners(self) -> np.ndarray:
+        counts = shared_partners(self._undirected.indptr, self._undirected.indices)
+        return np.bincount(counts, minlength=1) // 2
+
+    @property
+    def triangles(self) -> int:
+        return int(self.shared_partners @ np.arange(len(self.shared_partners))) // 3
+
+    @property
+    def transitivity(self) -> float:
+        degrees = np.diff(self._undirected.indptr).astype(np.int64)
+        return 6 * self.triangles / max(int(degrees @ (degrees - 1)), 1)
+
+    @property
+    def reciprocity(self) -> float:
+        network = self.network
+        mutual = is_among(network.keys(network.edges[:, ::-1]), network.keys(network.edges))
+        return mutual.sum() / max(network.n_edges, 1)
+
+    @property
+    def components(self) -> int:
+        return connected_components(self._undirected, connection="strong", return_labels=False)
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.network.weights.sum())
+
+    @property
+    def squared_weight(self) -> float:
+        return float(self.network.weights @ self.network.weights)
+
+    def geodesics(self, n_sources: int | None = None) -> np.ndarray:
+        """Ordered pairs at each distance; entry 0 counts the unreachable ones."""
+        n = self.network.n_nodes
+        sources = np.random.default_rng(0).permutation(n)[:n_sources]
+        graph = self.network.adjacency() if self.network.directed else self._undirected
+        counts = geodesic_counts(graph.indptr, graph.indices, sources)
+        counts[0] = len(sources) * n - counts.sum()
+        return counts[: max(1, len(np.trim_zeros(counts, "b")))]
+
+    @property
+    def affordable_sources(self) -> int:
+        """All nodes, or as many as keep the geodesics of a large network quick."""
+        return max(64, _GEODESIC_WORK // 10 // (self.network.n_edges + self.network.n_nodes))
