@@ -126,6 +126,15 @@ def from_frame(frame: pd.DataFrame, weight: Weight, two_mode: bool) -> Ties:
     return from_edge_list(frame, source, target, weight)
 
 
+def weight_column(frame: pd.DataFrame, source: Any, target: Any, weight: Weight) -> Any:
+    if isinstance(weight, str):
+        if weight not in frame:
+            raise ValueError(f"There is no column {weight!r} among {list(frame.columns)}.")
+        return weight
+    others = [column for column in frame.columns if column not in (source, target)]
+    return None if weight is False else find_column(others, WEIGHT_NAMES)
+
+
 def from_edge_list(frame: pd.DataFrame, source: Any, target: Any, weight: Weight) -> Ties:
     ends = frame[[source, target]]
     if ends.dtypes.iloc[0] != ends.dtypes.iloc[1]:
@@ -134,14 +143,11 @@ def from_edge_list(frame: pd.DataFrame, source: Any, target: Any, weight: Weight
     if (codes < 0).any():
         row = frame.index[codes.argmin() // 2]
         raise ValueError(f"Row {row} of the edge list lacks a source or a target; fill or drop it.")
-    if isinstance(weight, str) and weight not in frame:
-        raise ValueError(f"There is no column {weight!r} among {list(frame.columns)}.")
-    others = [column for column in frame.columns if column not in (source, target)]
-    column = weight if isinstance(weight, str) else find_column(others, WEIGHT_NAMES)
-    if weight is False or column is None:
+    column = weight_column(frame, source, target, weight)
+    if column is None:
         weights = np.ones(len(frame))
     else:
         weights = to_numbers(frame[column], f"The values of column {column!r}")
-    ignored = [other for other in others if other != column]
-    notes = [f"Ignored the columns {ignored}; `weight` selects one."] if ignored else []
+    ignored = [x for x in frame.columns if x not in (source, target, column)]
+    notes = [f"Ignored the columns {ignored}; `weight` selects one."] if ignored and weight is None else []
     return Ties(labels.tolist(), codes.reshape(-1, 2), weights, None, notes=notes)

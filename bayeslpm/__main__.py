@@ -1,0 +1,3 @@
+from bayeslpm.cli import main
+
+raise SystemExit(main())

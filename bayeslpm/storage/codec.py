@@ -1,0 +1,129 @@
+"""Labels, attributes and model components as JSON. Only the types listed here are ever built."""
+
+import datetime
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, NoReturn
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+
+from bayeslpm import covariates, families, links, positions
+from bayeslpm.priors import Prior, VariableFactory
+
+_CONTAINERS = {kind.__name__: kind for kind in (tuple, frozenset, set)}
+_FROM_TEXT: dict[type, Callable[[str], Any]] = {
+    pd.Timestamp: pd.Timestamp,
+    pd.Timedelta: pd.Timedelta,
+    **{kind: kind.fromisoformat for kind in (datetime.datetime, datetime.date, datetime.time)},
+    **{kind: kind for kind in (Decimal, Fraction, UUID, complex)},
+}
+_COMPONENTS = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (links, families, positions, covariates)
+    for name in module.__all__
+}
+_NAMES = {kind: name for name, kind in _COMPONENTS.items()}
+
+
+@dataclass(frozen=True)
+class ForeignPrior:
+    """Stands in for another library's prior. A loaded fit needs its draws only."""
+
+    description: str
+
+    def create_variable(self, name: str) -> NoReturn:
+        raise NotImplementedError(
+            f"The prior {self.description} of `{name}` was not saved; build the Model again to refit."
+        )
+
+    def __repr__(self) -> str:
+        return self.description
+
+
+def is_built_in(component: Any) -> bool:
+    return type(component) in _NAMES and not isinstance(component, links.Custom)
+
+
+def encode(x: Any, outside: Callable[[Any], Any] | None = None) -> Any:
+    """`outside` gives the JSON of a link or matrix that is kept or supplied elsewhere."""
+
+    def each(items: Any) -> list[Any]:
+        return [encode(item, outside) for item in items]
+
+    x = x.item() if isinstance(x, np.generic) else x
+    if x is None or x is pd.NA or x is pd.NaT:
+        return None
+    if isinstance(x, bool | int | float | str):
+        return x
+    if isinstance(x, list):
+        return each(x)
+    if isinstance(x, np.ndarray):
+        return {"array": each(x.tolist()) if x.ndim else x.item()}
+    if isinstance(x, bytes):
+        return {"bytes": x.hex()}
+    if isinstance(x, dict):
+        return {"dict": [each(item) for item in x.items()]}
+    for name, kind in _CONTAINERS.items():
+        if isinstance(x, kind):
+            return {name: each(x)}
+    if type(x) in _FROM_TEXT:
+        return {type(x).__name__: str(x)}
+    if isinstance(x, Prior):
+        return {"prior": [x.distribution, encode(x.arguments)]}
+    if isinstance(x, VariableFactory):
+        return {"foreign_prior": repr(x)}
+    if outside and (isinstance(x, covariates.Dyadic) or (isinstance(x, links.Link) and not is_built_in(x))):
+        return {"outside": outside(x)}
+    if is_built_in(x):
+        return {_NAMES[type(x)]: {f.name: encode(getattr(x, f.name), outside) for f in fields(x)}}
+    raise TypeError(
+        f"Cannot save {x!r}: a {type(x).__name__} would need pickle. Use numbers, strings, dates "
+        "or tuples of them for labels and attributes, and built-in families and position laws."
+    )
+
+
+def decode(x: Any, outside: Callable[[Any], Any] | None = None) -> Any:
+    if isinstance(x, list):
+        return [decode(item, outside) for item in x]
+    if not isinstance(x, dict):
+        return x
+    ((tag, content),) = x.items()
+    if tag in _COMPONENTS:
+        return _COMPONENTS[tag](**{name: decode(value, outside) for name, value in content.items()})
+    if tag == "outside" and outside:
+        return outside(content)
+    builders: dict[str, Callable[[Any], Any]] = {
+        **_CONTAINERS,
+        **{kind.__name__: parse for kind, parse in _FROM_TEXT.items()},
+        "array": np.array,
+        "bytes": bytes.fromhex,
+        "dict": dict,
+        "prior": lambda parts: Prior(parts[0], **parts[1]),
+        "foreign_prior": ForeignPrior,
+    }
+    return builders[tag](decode(content, outside))
+
+
+def encode_table(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": encode(name),
+            "dtype": str(column.dtype),
+            "categories": encode([column.cat.categories.tolist(), column.cat.ordered]) if column.dtype == "category" else None,
+            "values": encode(column.tolist()),
+        }
+        for name, column in table.items()
+    ]
+
+
+def decode_table(columns: list[dict[str, Any]]) -> pd.DataFrame | None:
+    def series(column: dict[str, Any]) -> pd.Series:
+        categories = decode(column["categories"])
+        dtype = pd.CategoricalDtype(*categories) if categories else column["dtype"]
+        return pd.Series(decode(column["values"]), dtype=dtype)
+
+    return pd.DataFrame({decode(x["name"]): series(x) for x in columns}) if columns else None

@@ -1,0 +1,45 @@
+"""Writing files so that a failure loses nothing, and text stays text."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+@contextmanager
+def replacing(path: str | PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path, which takes the place of `path` only once it is complete."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"The folder {Path(path).parent} does not exist; create it first.")
+    temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            temporary.chmod(target.stat().st_mode)
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _as_text(label: Any) -> str:
+    """A leading apostrophe keeps a spreadsheet from reading a label as a formula."""
+    text = str(label)
+    risky = text.lstrip(" ").startswith(tuple("=+-@\t\r")) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if risky else text
+
+
+def write_table(table: pd.DataFrame, path: str | PathLike[str]) -> None:
+    labels = pd.Index([_as_text(label) for label in table.index], name=table.index.name)
+    with replacing(path) as temporary:
+        table.set_axis(labels).to_csv(temporary, encoding="utf-8")

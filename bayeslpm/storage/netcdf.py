@@ -1,0 +1,134 @@
+"""A fit as one netCDF file: ArviZ's groups, with the network and the model beside them."""
+
+import json
+import warnings
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import sparse
+
+from bayeslpm.covariates import Dyadic
+from bayeslpm.fit import Fit
+from bayeslpm.likelihood import Likelihood
+from bayeslpm.links import Link, Scaled
+from bayeslpm.model import Model
+from bayeslpm.network import Network, blank_network
+from bayeslpm.priors import Values
+from bayeslpm.storage.codec import decode, decode_table, encode, encode_table
+from bayeslpm.storage.files import replacing
+
+FORMAT_VERSION = 1
+_OWN_GROUPS = ("network", "dyadic")
+
+
+def save(fit: Fit, path: str | PathLike[str]) -> None:
+    network, matrices = fit.network, {}
+
+    def outside(item: Dyadic | Link) -> dict[str, Any]:
+        if isinstance(item, Link):
+            probe = _fingerprint(item, fit.model.dim, fit.draws(3))
+            return {"link": repr(item), "parameters": list(item.parameters), "log_odds": probe.tolist()}
+        key, entries = f"matrix_{len(matrices) // 2}", item.entries(network)
+        matrices[f"{key}_pairs"] = ((key, "end"), entries.edges)
+        matrices[f"{key}_values"] = (key, entries.weights)
+        return {"matrix": key, "name": item.name, "prior": encode(item.prior)}
+
+    description = {
+        "nodes": encode(list(network.nodes)),
+        "directed": network.directed,
+        "attributes": encode_table(network.attributes),
+        "notes": network.notes,
+        "model": encode(fit.model.options, outside),
+    }
+    arrays = {
+        "edges": (("edge", "end"), network.edges),
+        "weights": ("edge", network.weights),
+        "missing": (("missing_pair", "end"), network.missing),
+        "side": ("member", np.zeros(0, np.int8) if network.side is None else network.side.astype(np.int8)),
+    }
+    tree = fit.idata.copy()
+    tree.attrs = tree.attrs | {"bayeslpm_format": FORMAT_VERSION}
+    tree["network"] = xr.Dataset(arrays, attrs={"description": json.dumps(description)})
+    tree["dyadic"] = xr.Dataset(matrices)
+    with replacing(path) as temporary:
+        tree.to_netcdf(temporary, engine="h5netcdf")
+
+
+def load(path: str | PathLike[str], *, link: Link | None = None) -> Fit:
+    """Read a fit that `Fit.save` wrote. A custom `link` must be passed again, and is checked.
+
+    >>> lpm.Model(nx.karate_club_graph()).find_map(random_seed=1).save("karate.nc")
+    >>> lpm.load("karate.nc").method
+    'map'
+    """
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    try:
+        with xr.open_datatree(path, engine="h5netcdf") as opened:
+            tree = opened.load()
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise ValueError(
+            f"{path} is truncated, damaged or not a netCDF file ({error}). Copy or save it again."
+        ) from None
+    version = tree.attrs.pop("bayeslpm_format", None)
+    if version != FORMAT_VERSION:
+        cause = "was not written by Fit.save" if version is None else f"has format {version}: upgrade bayeslpm"
+        raise ValueError(f"{path} {cause}.")
+    try:
+        return _rebuild(tree, link)
+    except (KeyError, IndexError, json.JSONDecodeError) as error:
+        raise ValueError(f"{path} is damaged ({error!r}). Copy or save it again.") from None
+
+
+def _rebuild(tree: xr.DataTree, link: Link | None) -> Fit:
+    stored = tree["network"]
+    description = json.loads(stored.attrs["description"])
+    network = Network(
+        tuple(decode(description["nodes"])),
+        stored["edges"].values.astype(np.int32),
+        stored["weights"].values,
+        description["directed"],
+        stored["missing"].values.astype(np.int32),
+        stored["side"].values.astype(bool) if stored["side"].size else None,
+        decode_table(description["attributes"]),
+        tuple(description["notes"]),
+    )
+    n, saved_links = network.n_nodes, []
+    # The compiled loops trust their indices.
+    ends = np.concatenate([network.edges, network.missing])
+    if tree["posterior"].sizes["node"] != n or ((ends < 0) | (ends >= n)).any() or not network.is_dyad(ends).all():
+        raise IndexError("the network does not match the draws")
+
+    def outside(saved: dict[str, Any]) -> Dyadic | Link:
+        if "matrix" in saved:
+            pairs, values = (tree["dyadic"][f"{saved['matrix']}_{x}"].values for x in ("pairs", "values"))
+            matrix = sparse.csr_array((values, pairs.T), shape=(n, n))
+            return Dyadic(matrix + matrix.T if network.triangular else matrix, saved["name"], decode(saved["prior"]))
+        custom = link.link if isinstance(link, Scaled) else link
+        if custom is None or set(custom.parameters) != set(saved["parameters"]):
+            raise ValueError(f"The fit used {saved['link']}. Pass that link: load(path, link=...).")
+        saved_links.append((custom, saved))
+        return custom
+
+    with warnings.catch_warnings(action="ignore"):  # They were given when it was first built.
+        model = Model(network, **decode(description["model"], outside))
+    fit = Fit(model, tree.drop_nodes(_OWN_GROUPS))
+    if link is not None and not saved_links:
+        raise ValueError(f"The file holds its own link, {model.link!r}; leave `link` out.")
+    for custom, saved in saved_links:
+        probe = _fingerprint(custom, model.dim, fit.draws(3))
+        if not np.allclose(probe, saved["log_odds"], rtol=1e-9, atol=1e-12, equal_nan=True):
+            raise ValueError(f"{custom!r} gives other probabilities than the fit's {saved['link']}.")
+    return fit
+
+
+def _fingerprint(link: Link, dim: int, draws: Values) -> np.ndarray:
+    """The link's log odds at a spread of distances, under a few of the fit's draws."""
+    likelihood, count = Likelihood(blank_network(41), dim, link=link), len(draws["position"])
+    line = np.append(0, np.geomspace(0.01, 100, 40))[:, None] * np.ones(dim) + 0.5
+    values = {name: draws[name] for name in link.parameters}
+    arrays = likelihood.arrays(values | {"position": np.tile(line, (count, 1, 1))})
+    return likelihood.pointwise("eta", arrays, likelihood.network.dyads_of(0))
