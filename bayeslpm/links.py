@@ -187,7 +187,7 @@ class Custom(DistanceLink):
 
     def __repr__(self) -> str:
         given = "".join(f", {name}={show(value)}" for name, value in self.given.items())
-        return f"Custom({self.gives}={getattr(self.formula, '__name__', 'f')}{given})"
+        return f"Custom({self.gives}={show(self.formula)}{given})"
 
 
 @dataclass(frozen=True, repr=False)

@@ -89,7 +89,7 @@ class Prior:
 
 
 def show(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, Real) else repr(value)
+    return f"{value:.6g}" if isinstance(value, Real) else getattr(value, "__name__", repr(value))
 
 
 def draw(parameter: Parameter, rng: np.random.Generator, size: int | None = None) -> np.ndarray:

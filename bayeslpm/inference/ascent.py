@@ -1,6 +1,6 @@
 """Climbing to a local mode under fixed scales, on all pairs or on samples of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -40,10 +40,10 @@ class Ascent:
     def table(self, point: np.ndarray, rng: np.random.Generator) -> PairTable:
         return self.pairs
 
-    def step(self, point: np.ndarray, rng: np.random.Generator) -> tuple[Climb, np.ndarray]:
+    def step(self, point: np.ndarray, rng: np.random.Generator, softness: float = 1) -> tuple[Climb, np.ndarray]:
         """One short climb, and the nodes' precision where it began."""
         landscape, table = self.landscape, self.table(point, rng)
-        precision, density = landscape.precision(point, table), landscape.objective(landscape.rough, table)
+        precision, density = landscape.precision(point, table), landscape.objective(softness * landscape.rough, table)
         return landscape.climb(density, point, precision, min(_SAMPLED_ROUND, self.budget)), precision
 
     def ascend(
@@ -84,26 +84,28 @@ class Ascent:
         return self.landscape.with_layout(point, moved + noise)
 
 
+@dataclass
 class SampledAscent(Ascent):
     """Short climbs, each on freshly sampled pairs. The last few are averaged."""
+
+    fineness: float = 1
 
     @cached_property
     def _sampler(self) -> SampledPairs:
         return SampledPairs(self.landscape.likelihood, self.pairs)
 
     def table(self, point: np.ndarray, rng: np.random.Generator) -> PairTable:
-        return self._sampler.table(self.landscape.values(point), rng)
+        return self._sampler.table(self.landscape.values(point), rng, self.fineness)
 
     def ascend(
         self, point: np.ndarray, rng: np.random.Generator, tolerance: float = 0.1, softness: float = 1
     ) -> Summit:
         recent, values, converged = [point], [], False
         for _ in range(0, self.budget, _SAMPLED_ROUND):
-            climb, _ = self.step(recent[-1], rng)
+            climb, _ = self.step(recent[-1], rng, softness)
             recent = [*recent, climb.point][-_AVERAGED:]
             # Only the value before a climb is unbiased: the climb adapts to its own sample.
             values.append(climb.start_value)
-            if DEBUG: print(len(values), climb.start_value, climb.gain, flush=True)
             if len(values) > _AVERAGED:
                 gain = np.mean(values[-2:]) - np.mean(values[-_AVERAGED - 1 : -2])
                 if converged := bool(gain < 0.01 * self.landscape.n):
@@ -119,5 +121,5 @@ class SampledAscent(Ascent):
         return self.ascend(self.regrouped(point, rng), rng)
 
     def polish(self, summit: Summit, rng: np.random.Generator) -> Summit:
-        return summit
-import os; DEBUG=os.environ.get("DBG")
+        """Denser samples leave a climb less to exploit, which would shrink the layout."""
+        return replace(self, fineness=32).ascend(summit.point, rng, softness=0.2)

@@ -11,7 +11,7 @@ from bayeslpm.inference.ascent import Ascent, SampledAscent, Summit, highest
 from bayeslpm.inference.landscape import Landscape
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.scales import choose_scales, laplace_em
-from bayeslpm.likelihood.approximate import can_approximate
+from bayeslpm.likelihood.approximate import can_approximate, usual_size
 from bayeslpm.limits import require_count, require_memory
 from bayeslpm.parallel import run_jobs
 from bayeslpm.priors import Values
@@ -36,9 +36,10 @@ def find_mode(
     restarts, start, approximate, max_iterations = vars(search).values()
     likelihood, network = posterior.likelihood, posterior.likelihood.network
     require_count("max_iterations", max_iterations)
+    sampled_search = approximate
     if approximate is None:
-        large = network.n_dyads > LARGEST_EXACT and network.density < 0.005
-        approximate = large and can_approximate(likelihood)
+        sampled_search = can_approximate(likelihood) and network.n_dyads > 10 * usual_size(network)
+        approximate = sampled_search and network.n_dyads > LARGEST_EXACT
     if approximate and not can_approximate(likelihood):
         raise ValueError("`approximate` needs a distance link and a family other than Normal.")
     size = 800 * network.n_nodes * likelihood.dim + network.n_edges * (400 if approximate else 80)
@@ -49,13 +50,14 @@ def find_mode(
     jobs = list(enumerate(rng.spawn(require_count("restarts", restarts))))
 
     landscape = Landscape(posterior, closed=True)
-    ascent = (SampledAscent if approximate else Ascent)(landscape, likelihood.table, max_iterations)
+    exact = Ascent(landscape, likelihood.table, max_iterations)
+    ascent = SampledAscent(landscape, exact.pairs, exact.budget) if sampled_search else exact
     first, method = choose_scales(ascent, landscape.point(landscape.starts.values(0, rng, start)), rng)
     summits = run_jobs(partial(restart, ascent, first), jobs, executor)
     best = highest(summits)
     if clusters := [x for x in landscape.scale_names if x not in landscape.steady_scales]:
         best = ascent.ascend(laplace_em(ascent, best.point, rng, 20, clusters)[0], rng)
-    best = ascent.polish(best, rng)
+    best = (ascent if approximate else exact).polish(best, rng)
     report: dict[str, Any] = {
         "problems": [] if best.converged else ["The search was still climbing when it stopped."],
         "logp": float(best.value),

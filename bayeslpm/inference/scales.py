@@ -112,7 +112,6 @@ def _by_holding_out(ascent: Ascent, scales: np.ndarray, rng: np.random.Generator
         sums, _ = sum_pairs(strips, arrays[0][0], n_free, arrays[1][0], table._replace(values=untied))
         means = likelihood.pointwise("mean", arrays, network.edges[held])
         score = np.log(means + 1e-300).mean() - np.log(1e-300 - sums[0])
-        if DEBUG: print("trial", np.exp(point[landscape.scales]), score, flush=True)
         return score, point
 
     # A start that had seen the held-out ties would favour the scales that forget it least.
@@ -137,4 +136,3 @@ def _by_holding_out(ascent: Ascent, scales: np.ndarray, rng: np.random.Generator
             if steps:
                 break
     return point[landscape.scales]
-import os; DEBUG=os.environ.get("DBG")

@@ -9,6 +9,7 @@ from bayeslpm.likelihood.likelihood import Likelihood
 from bayeslpm.likelihood.loops import PairTable
 from bayeslpm.likelihood.thinning import PairSampler, odds_envelope
 from bayeslpm.links import DistanceLink
+from bayeslpm.network import Network
 from bayeslpm.parallel import thread_map
 from bayeslpm.priors import Values
 
@@ -22,36 +23,32 @@ def can_approximate(likelihood: Likelihood) -> bool:
     return isinstance(likelihood.link, DistanceLink) and likelihood.family.sparse
 
 
+def usual_size(network: Network) -> float:
+    """The most pairs to sample. With too few, a node finds the gaps between its own."""
+    return max(BOOST * network.n_edges, _PAIRS_TO_A_NODE * network.n_nodes)
+
+
 class SampledPairs:
     """Tables whose sum estimates the exact log-likelihood without bias, near a given point."""
 
     def __init__(self, likelihood: Likelihood, exact: PairTable) -> None:
         self.likelihood, network = likelihood, likelihood.network
-        # A node with few ties needs a higher rate, or it finds gaps between its sampled pairs.
-        self.boost = max(BOOST, _PAIRS_TO_A_NODE * network.n_nodes / max(network.n_edges, 1))
         self._listed = exact._replace(entries=exact.columns[exact.entries])
         ends = np.repeat(exact.rows, np.diff(exact.starts)), self._listed.entries
         shape = (network.n_nodes, network.n_nodes)
         listed = sparse.csr_array((np.ones(len(exact.entries), dtype=bool), ends), shape=shape)
         self._excluded = listed if network.directed else listed + listed.T
 
-    def table(self, values: Values, rng: np.random.Generator) -> PairTable:
+    def table(self, values: Values, rng: np.random.Generator, fineness: float = 1) -> PairTable:
+        """`fineness` multiplies the sampling odds, as far as the budget of pairs allows."""
         likelihood, listed = self.likelihood, self._listed
-        envelope = self.boost * odds_envelope(LinkCurve(likelihood.link, values))
-        # A poor layout expects far more ties than there are; sampling them all is wasted work.
-        budget = 2 * self.boost * max(likelihood.network.n_edges, 1)
-        while True:
-            sampler = PairSampler(
-                likelihood.network,
-                values["position"],
-                envelope,
-                likelihood.node_effects(values),
-                self._excluded,
-            )
-            expected = sampler.expected_size(rng)
-            if expected <= budget:
-                break
-            envelope *= budget / expected / 2
+        budget = usual_size(likelihood.network)
+        boost = fineness * budget / max(likelihood.network.n_edges, 1)
+        envelope = boost * odds_envelope(LinkCurve(likelihood.link, values))
+        effects = likelihood.node_effects(values)
+        sampler = PairSampler(likelihood.network, values["position"], envelope, effects, self._excluded)
+        while (expected := sampler.expected_size(rng)) > budget:
+            envelope *= 0.8 * budget / expected
         samples = list(thread_map(lambda block: sampler.sample(*block), sampler.blocks(rng)))
         lengths = np.concatenate([np.diff(part.starts) for part in (listed, *samples)])
         starts = np.concatenate([[0], lengths.cumsum()])

@@ -1,0 +1,68 @@
+"""Predicting held-out ties. Needs BAYESLPM_DATA."""
+
+import networkx as nx
+import numpy as np
+from common import public, run_parts, timed
+from scipy import special
+
+import bayeslpm as lpm
+from bayeslpm.checks.comparison import absent_pairs, auc
+from bayeslpm.spectral import signed_embedding
+
+
+def split(network, seed):
+    """Delete a tenth of the edges, and score them against as many random non-edges."""
+    rng = np.random.default_rng(seed)
+    deleted, kept = np.split(rng.permutation(network.edges), [network.n_edges // 10])
+    pairs = np.concatenate([deleted, absent_pairs(network, len(deleted), rng)])
+    return network.with_edges(kept), pairs, np.arange(len(pairs)) < len(deleted)
+
+
+def scores(network, seed):
+    training, pairs, tied = split(network, seed)
+    labelled = network.label_pairs(pairs)
+    fit, seconds = timed(lpm.Model(training, dim=8, sociality=True).find_map, random_seed=seed)
+    adamic_adar = np.array([x for *_, x in nx.adamic_adar_index(training.to_networkx(), labelled)])
+    values, z = signed_embedding(training.adjacency(), 8, 8)
+    top = np.argsort(-np.abs(values))[:8]
+    spectral = (z[pairs[:, 0]] * z[pairs[:, 1]])[:, top] @ np.sign(values[top])
+    return [auc(tied, x) for x in (fit.predict(labelled), adamic_adar, spectral)] + [seconds]
+
+
+def held_out():
+    for name in ("jazz", "email_eu_core", "polblogs", "cora", "power_grid", "facebook"):
+        means = np.mean([scores(public(name), seed) for seed in (1, 2, 3)], axis=0).tolist()
+        columns = ["bayeslpm", "Adamic-Adar", "spectral, d=8", "seconds"]
+        yield {"network": name, **dict(zip(columns, means, strict=True))}
+
+
+def missing():
+    """A tenth of all pairs unobserved: calibration in bins, and log loss against degrees alone."""
+    for name in ("polbooks", "jazz"):
+        network = public(name)
+        pairs = np.random.default_rng(1).permutation(np.concatenate(list(network.dyad_blocks())))
+        pairs = pairs[: len(pairs) // 10]
+        y, training, labelled = network.values_at(pairs) > 0, network.hide(pairs), network.label_pairs(pairs)
+        flat = lpm.links.Custom(log_odds=lambda x, b: b + 0 * x, b=lpm.Prior("Normal", mu=0, sigma=3))
+        models = lpm.Model(training), lpm.Model(training, 1, link=flat, sociality=True)
+        p, baseline = (x.sample(1000, random_seed=1, progressbar=False).predict(labelled) for x in models)
+        bins = np.digitize(p, [0.01, 0.05, 0.1, 0.2, 0.4, 0.6])
+        gaps = np.bincount(bins, y - p) / np.sqrt(np.bincount(bins, p * (1 - p)))
+        losses = [float(-(special.xlogy(y, x) + special.xlog1py(~y, -x)).mean()) for x in (p, baseline)]
+        yield {"network": name, "log loss": losses[0], "degrees only": losses[1], "gap in each bin, in standard errors": gaps.round(1).tolist()}
+
+
+def enron():
+    """The exact fit is given the sampled fit's variances and start, so its time is a lower bound."""
+    training, pairs, tied = split(public("email_enron"), 1)
+    model = lpm.Model(training, sociality=True)
+    sampled, seconds = timed(model.find_map, random_seed=1)
+    yield {"kernel": "sampled", "seconds": seconds, "AUC": auc(tied, sampled.predict(training.label_pairs(pairs))), "converged": sampled.converged}
+    found = sampled.summary()["estimate"]
+    model = model.replace(positions=lpm.positions.Gaussian(found["position_variance"]), sociality=found["sociality_variance"])
+    exact, seconds = timed(model.find_map, approximate=False, start=sampled.positions, max_iterations=40, random_seed=1)
+    yield {"kernel": "exact", "seconds": seconds, "AUC": auc(tied, exact.predict(training.label_pairs(pairs))), "converged": exact.converged}
+
+
+if __name__ == "__main__":
+    run_parts(held_out=held_out, missing=missing, enron=enron)

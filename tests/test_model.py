@@ -1,0 +1,98 @@
+import networkx as nx
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from helpers import attributed
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import bayeslpm as lpm
+from bayeslpm import covariates, links
+
+KARATE = nx.karate_club_graph()
+
+
+def with_attribute(**columns):
+    graph = nx.path_graph(6)
+    for name, values in columns.items():
+        nx.set_node_attributes(graph, dict(enumerate(values)), name)
+    return graph
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: lpm.Model(nx.path_graph(10), 10), "`dim`.*n=10"),
+        (lambda: lpm.Model(KARATE, 0), "`dim`"),
+        (lambda: lpm.Model(KARATE, 2.5), "`dim`"),
+        (lambda: lpm.Model(nx.empty_graph(1)), "no observed pair"),
+        (lambda: lpm.Model(KARATE, family="gamma"), "`family`"),
+        (lambda: lpm.Model(nx.Graph([(0, 1, {"weight": -1}), (1, 2)]), 1), r"\(0, 1\) has weight -1"),
+        (lambda: lpm.Model(nx.Graph([(0, 1, {"weight": 1.5}), (1, 2)]), 1, family="poisson"), r"\(0, 1\).*whole"),
+        (lambda: lpm.Model(KARATE, family=lpm.families.Binomial(3)), "`trials`"),
+        (lambda: lpm.Model(KARATE, link=links.Custom(probability=lambda x: 2 * pt.exp(-x))), r"\[0, 1\]"),
+        (lambda: lpm.Model(KARATE, link=links.Scaled(links.Gaussian())), "told apart"),
+        (lambda: lpm.Model(KARATE, positions=lpm.positions.HalfLine()), "dim=1"),
+        (lambda: lpm.Model(KARATE).restricted_mle(), "`radius`"),
+        (lambda: lpm.Model(KARATE).sample(0), "`draws`"),
+        (lambda: links.Gaussian(tau=1.2), "`tau`"),
+        (lambda: links.Gaussian(tau=lpm.Prior("Normal", mu=0, sigma=1)), "`tau`"),
+        (lambda: links.Polynomial(c=0.5), "`c`"),
+        (lambda: lpm.Prior("Nrmal"), "PyMC distribution"),
+        (lambda: lpm.Prior("Normal", sd=1), "arguments"),
+        (lambda: lpm.Model(with_attribute(a=[1, 2, 3]), covariates=[covariates.Sum("a")]), "Node 3.*'a'"),
+        (lambda: lpm.Model(with_attribute(a=range(6), b=range(3, 15, 2)), covariates=[covariates.Sum("a"), covariates.Sum("b")]), "'sum_b' is collinear with.*'sum_a'"),
+        (lambda: lpm.Model(with_attribute(a="x" * 6), covariates=[covariates.Match("a")]), "the intercept"),
+        (lambda: lpm.Model(KARATE, covariates=[covariates.Sender("club")]), "directed"),
+        (lambda: lpm.Model(KARATE, covariates=[covariates.AbsDiff("club")]), "use Match"),
+        (lambda: lpm.Model(KARATE, covariates=[covariates.Dyadic(np.tri(34))]), "asymmetric"),
+        (lambda: lpm.Model(KARATE, covariates=[covariates.Dyadic(np.eye(3))]), "shape"),
+    ],
+)
+def test_bad_models_are_explained(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
+
+
+def test_printing_shows_the_equation_and_every_prior():
+    text = repr(lpm.Model(attributed(), sociality=True, covariates=[covariates.Match("team")]))
+    for part in ("|z_i - z_j|", "intercept ~", "position_variance ~", "sociality_variance ~", "coefficient[match_team] ~", "30 nodes"):
+        assert part in text
+
+
+def test_default_coefficient_priors_follow_the_scale():
+    small, large = (
+        lpm.Model(with_attribute(a=unit * np.arange(6.0)), covariates=[covariates.AbsDiff("a")]).likelihood.coefficients["absdiff_a"]
+        for unit in (1, 1000)
+    )
+    assert small.arguments["sigma"] == pytest.approx(1000 * large.arguments["sigma"])
+
+
+def test_the_plain_model_works_with_pymc_tools():
+    class Foreign:
+        def create_variable(self, name):
+            return pm.Normal(name, -40, 0.1)
+
+    with lpm.Model(KARATE, link=links.Logistic(Foreign())).to_pymc(fused=False):
+        prior = pm.sample_prior_predictive(3, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"})
+    assert prior["prior_predictive"]["ties"].shape == (1, 3, 561)
+    assert not prior["prior_predictive"]["ties"].any()
+
+
+def test_what_cannot_fit_is_refused():
+    model = lpm.Model(lpm.simulate(30_000, link=links.Gaussian(0.9), positions=lpm.positions.Rectangular(1.0), random_seed=0).network)
+    with pytest.raises(ValueError, match="find_map"):
+        model.sample()
+    with pytest.raises(MemoryError, match=r"GB.*fewer `draws`"):
+        lpm.Model(KARATE).sample(10**10)
+
+
+@given(st.integers(1, 5), st.integers(0, 10**6))
+def test_align_undoes_a_rigid_motion_and_never_scales(dim, seed):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(12, dim))
+    moved = z @ stats.ortho_group.rvs(dim, random_state=rng) + rng.normal(size=dim)
+    np.testing.assert_allclose(lpm.align(moved, z), z, atol=1e-9)
+    assert lpm.align(3 * moved, z).var(axis=0).sum() == pytest.approx(9 * z.var(axis=0).sum())

@@ -1,0 +1,92 @@
+import itertools
+
+import networkx as nx
+import numpy as np
+import pytest
+from helpers import position_error
+
+import bayeslpm as lpm
+from bayeslpm import links, positions
+
+
+@pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
+@pytest.mark.parametrize("dim", [2, 8])
+@pytest.mark.parametrize("name", ["karate", "dolphins"])
+def test_map_does_not_collapse(name, dim, request):
+    network = nx.karate_club_graph() if name == "karate" else request.getfixturevalue("public")(name)
+    model = lpm.Model(network, dim)
+    mode, draws = model.find_map(random_seed=1), model.sample(500, random_seed=2, progressbar=False)
+    ratio = mode.draws()["position_variance"][0] / draws.draws()["position_variance"].mean()
+    print(name, dim, ratio)
+    assert mode.converged
+    assert 0.5 < ratio < 2
+    assert mode.positions.var().mean() > 0.5
+
+
+def test_no_small_step_improves_the_mode(karate, karate_map):
+    values = {name: x[0] for name, x in karate_map.draws().items()}
+
+    def height(z):
+        return karate.log_likelihood(z, intercept=values["intercept"]) - (z**2).sum() / 2 / values["position_variance"]
+
+    steps = np.random.default_rng(0).normal(0, 0.01, (20, 34, 2))
+    assert max(height(values["position"] + step) for step in steps) < height(values["position"])
+    assert list(karate_map.summary().columns) == ["estimate"]
+    assert "sd" not in karate_map.nodes
+
+
+def test_an_unfinished_search_says_so(karate):
+    with pytest.warns(lpm.ConvergenceWarning, match="max_iterations"):
+        assert not karate.find_map(max_iterations=1, random_seed=1).converged
+
+
+def test_the_restricted_mle_reaches_the_boundary_and_has_no_prior():
+    graph = nx.disjoint_union(nx.karate_club_graph(), nx.empty_graph(1))
+    narrow = links.Logistic(lpm.Prior("Normal", mu=-5, sigma=0.01))
+    fit = lpm.Model(graph, link=narrow).restricted_mle(3.0, random_seed=1)
+    norms = np.linalg.norm(fit.positions, axis=1)
+    assert fit.converged and fit.method == "restricted_mle"
+    assert norms.max() <= 3 + 1e-12 and norms[-1] == pytest.approx(3, abs=1e-3)
+    # With no prior, the intercept's score equation makes the expected edges the observed ones.
+    assert fit.predict(itertools.combinations(graph, 2)).sum() == pytest.approx(78, abs=0.1)
+
+
+@pytest.mark.parametrize(("n", "seed"), [(400, 0), *(pytest.param(2000, s, marks=pytest.mark.slow) for s in range(10))])
+def test_the_restricted_mle_does_as_well_as_a_start_at_the_truth(n, seed):
+    options = {"link": links.Polynomial(1.1, 2), "positions": positions.Rectangular(0.5)}
+    truth = lpm.simulate(n, **options, random_seed=seed)
+    model = lpm.Model(truth.network, **options)
+    found, ideal = (model.restricted_mle(start=x, random_seed=seed) for x in (None, truth.positions))
+    errors = [position_error(x.positions, truth.positions) for x in (found, ideal)]
+    print(n, seed, errors)
+    assert found.converged and ideal.converged
+    assert errors[0] < 1.1 * errors[1]
+
+
+def test_sampled_pairs_find_the_exact_mode():
+    link = links.Polynomial(1.1, 2, 5.3)
+    truth = lpm.simulate(1200, link=link, positions=positions.Rectangular(1.0), random_seed=1)
+    model = lpm.Model(truth.network, link=link)
+    sampled, exact = (model.find_map(approximate=x, restarts=1, random_seed=1) for x in (True, False))
+    assert position_error(sampled.positions, truth.positions) < 1.1 * position_error(exact.positions, truth.positions)
+    assert "sampled" in repr(sampled) and sampled.diagnostics["logp_error"] > 0
+    np.testing.assert_allclose(sampled.approximate_uncertainty().median(), exact.approximate_uncertainty().median(), rtol=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
+def test_approximate_uncertainty_is_close_to_nuts():
+    truth = lpm.simulate(150, link=links.Logistic(2), positions=positions.Gaussian(2.0), random_seed=1)
+    model = lpm.Model(truth.network)
+    exact = model.sample(300, random_seed=1, progressbar=False).nodes["sd"]
+    assert 0.75 < (model.find_map(random_seed=1).approximate_uncertainty() / exact).median() < 1.1
+
+
+def test_more_coordinates_than_dyads_warns_but_fits():
+    with pytest.warns(UserWarning, match="60 coordinates for 45 dyads"):
+        model = lpm.Model(nx.path_graph(10), 6)
+    assert np.isfinite(model.find_map(random_seed=1).positions).all(axis=None)
+
+
+def test_a_dense_random_graph_predicts_one_half():
+    fit = lpm.Model(nx.gnp_random_graph(200, 0.5, seed=1), 3).find_map(random_seed=1)
+    assert fit.predict(itertools.combinations(range(200), 2)).mean() == pytest.approx(0.5, abs=0.02)

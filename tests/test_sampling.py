@@ -1,0 +1,260 @@
+import _thread
+import itertools
+import threading
+
+import arviz as az
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import attributed, distances
+from scipy import special
+
+import bayeslpm as lpm
+from bayeslpm import Prior, covariates, links, positions
+from bayeslpm.inference import geometry, sampling
+from bayeslpm.inference.diagnostics import diagnose
+from bayeslpm.inference.landscape import Landscape
+
+QUIET = {"progressbar": False, "random_seed": 1}
+
+
+def latentnet_model(saved):
+    graph = nx.empty_graph(saved["n"], nx.DiGraph if saved["directed"] else nx.Graph)
+    graph.add_edges_from(saved["edges"])
+    prior, terms = saved["prior"], []
+    variance = Prior("InverseGamma", alpha=prior["inverse_gamma_shape"], beta=prior["inverse_gamma_scale"])
+    law = positions.Gaussian(variance)
+    if "Z_pK" in prior:
+        law = positions.Mixture(3, variance, prior["Z_mean_var"], prior["Z_pK"])
+    if saved["covariates"]:
+        nx.set_node_attributes(graph, dict(enumerate(saved["covariates"]["wealth"])), "wealth")
+        terms = [covariates.AbsDiff("wealth", Prior("Normal", mu=0, sigma=prior["beta_var"][1] ** 0.5))]
+    return lpm.Model(graph, positions=law, covariates=terms)
+
+
+@pytest.mark.parametrize("name", ["karate", "samplike", "flomarriage", "samplike_G3"])
+def test_the_posterior_agrees_with_latentnet(name, reference):
+    saved = reference(name)
+    fit = latentnet_model(saved).sample(4000, target_accept=0.9, **QUIET)
+    posterior = fit.idata["posterior"]
+    ours = {x: posterior[x].values for x in ("intercept", "position_variance") if x in posterior}
+    if "coefficient" in posterior:
+        ours["absdiff_wealth"] = posterior["coefficient"].values[..., 0]
+    for key, draws in ours.items():
+        theirs = saved["posterior"][key]
+        print(name, key, draws.mean(), draws.std(), theirs["mean"], theirs["sd"])
+        for statistic, value in (("mean", draws.mean()), ("sd", draws.std())):
+            error = np.hypot(az.mcse(draws, method=statistic), theirs[f"mcse_{statistic}"])
+            assert abs(value - theirs[statistic]) < 3.5 * error
+    pairs = list(itertools.combinations(range(saved["n"]), 2))
+    gap = np.abs(fit.predict(pairs) - np.array(saved["edge_probability"])[tuple(zip(*pairs, strict=True))]).max()
+    print(name, "largest gap in edge probability", gap)
+    assert gap < 0.03
+    if "clustering" in saved:
+        groups = saved["clustering"]["known_group"]
+        assert len(set(zip(groups, fit.nodes["cluster"], strict=True))) == fit.nodes["cluster"].nunique() == 3
+        assert fit.memberships().max(axis=1).min() > 0.7
+        np.testing.assert_allclose(fit.coclustering(), saved["clustering"]["coclustering"], atol=0.05)
+        centres = fit.positions.groupby(fit.nodes["cluster"]).mean()
+        np.testing.assert_allclose(posterior["cluster_mean"].mean(["chain", "draw"]), centres, atol=0.7)
+
+
+def test_the_default_fit_is_converged_aligned_and_ready_for_arviz(karate_fit):
+    assert karate_fit.converged
+    assert az.rhat(karate_fit.idata, var_names="position")["position"].max() < 1.05
+    assert karate_fit.idata["posterior"]["position"].dims == ("chain", "draw", "node", "dim")
+    assert list(karate_fit.summary().index) == ["position_variance", "intercept"]
+    aligned, raw = (karate_fit.draws(5, aligned=x)["position"] for x in (True, False))
+    np.testing.assert_allclose(list(map(distances, aligned)), list(map(distances, raw)), atol=1e-9)
+    assert karate_fit.positions.std().min() > 0.5
+
+
+def test_predictions_average_over_draws(karate_fit):
+    assert karate_fit.predict(itertools.combinations(range(34), 2)).sum() == pytest.approx(78, abs=2)
+    draws = karate_fit.draws()
+    gaps = np.linalg.norm(draws["position"][:, 3] - draws["position"][:, 30], axis=1)
+    expected = special.expit(draws["intercept"] - gaps).mean()
+    assert karate_fit.predict([(3, 30), (30, 3)]) == pytest.approx([expected] * 2)
+
+
+def test_the_samplers_gradient_and_jacobian_are_exact():
+    landscape = Landscape(lpm.Model(nx.karate_club_graph(), sociality=True).posterior, closed=False)
+    rng = np.random.default_rng(0)
+    point = landscape.point(landscape.starts.values(0, rng))
+    target = geometry.Geometry(landscape, point)
+
+    def evaluate(y):
+        gradient, value = np.empty(len(y)), np.empty(1)
+        pointers = [np.ctypeslib.as_ctypes(x) for x in (y, gradient, value)]
+        assert geometry.log_density.ctypes(len(y), *pointers, target.table.ctypes.data) == 0
+        return value[0], gradient
+
+    np.testing.assert_allclose(target.to_model(target.start[None], 0)["point"][0], point, atol=1e-8)
+    y = target.start + rng.normal(0, 0.05, len(target.start))
+    numeric = [(evaluate(y + h)[0] - evaluate(y - h)[0]) / 2e-6 for h in 1e-6 * np.eye(len(y))]
+    np.testing.assert_allclose(evaluate(y)[1], numeric, rtol=1e-4, atol=1e-4)
+    model = target.to_model(y[None], evaluate(y)[0])
+    assert model["logp"][0] == pytest.approx(landscape.density(model["point"][0])[0])
+
+
+def test_without_data_the_sampler_returns_the_prior():
+    pairs = list(itertools.combinations(range(12), 2))
+    network = lpm.as_network(nx.empty_graph(12), missing=pairs[1:])
+    with pytest.warns(UserWarning, match="coordinates"):
+        model = lpm.Model(network, link=links.Logistic(Prior("Normal", mu=-60, sigma=1)), sociality=True)
+    draws = model.sample(2000, **QUIET).draws()
+    for name, centre in (("position_variance", 1), ("sociality_variance", 0)):
+        assert np.log(draws[name]).mean() == pytest.approx(centre, abs=0.12)
+        assert np.log(draws[name]).std() == pytest.approx(1.25, abs=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
+def test_the_seed_decides_everything(karate):
+    one, two = (karate.sample(50, cores=cores, **QUIET).idata for cores in (1, 2))
+    assert one.identical(two)
+    assert karate.find_map(random_seed=3, cores=1).idata.identical(karate.find_map(random_seed=3, cores=2).idata)
+
+
+def test_a_short_run_is_flagged_with_names_and_a_remedy():
+    with pytest.warns(lpm.ConvergenceWarning, match=r"(?s)disagree on where.*'[A-Z]\w+'.*Leave out `draws`"):
+        assert not lpm.Model(nx.les_miserables_graph()).sample(40, **QUIET).converged
+
+
+def test_one_node_in_two_places_is_caught():
+    rng = np.random.default_rng(0)
+    position = rng.normal(0, 3, (60, 2)) + rng.normal(0, 0.2, (4, 500, 60, 2))
+    network, watched = lpm.as_network(nx.path_graph(60)), {"b": rng.normal(size=(4, 500))}
+    assert not diagnose(network, {"position": position}, watched, 0, None).problems
+    assert "diverged" in diagnose(network, {"position": position}, watched, 0.01, None).problems[0]
+    position[0, :, 41] += 2
+    assert diagnose(network, {"position": position}, watched, 0, None).node_rhat[41] > 1.2
+
+
+def test_sampling_goes_on_until_its_budget_and_thins(karate, monkeypatch):
+    monkeypatch.setattr("bayeslpm.inference.diagnostics.MIN_ESS", 10**9)
+    with pytest.warns(lpm.ConvergenceWarning, match="max_draws"):
+        fit = karate.sample(max_draws=8000, chains=2, **QUIET)
+    assert (fit.diagnostics["draws"], fit.diagnostics["thinning"]) == (8000, 4)
+    assert fit.idata["posterior"].sizes["draw"] == 2000
+
+
+def test_an_interrupt_keeps_the_finished_draws(karate, monkeypatch):
+    record, once = sampling.Chain.record, threading.Lock()
+
+    def interrupt_after_a_stretch(chain, stretch):
+        record(chain, stretch)
+        if once.acquire(blocking=False):
+            _thread.interrupt_main()
+
+    monkeypatch.setattr(sampling, "_VALUES_IN_A_STRETCH", 1)
+    monkeypatch.setattr(sampling.Chain, "record", interrupt_after_a_stretch)
+    with pytest.warns(lpm.ConvergenceWarning, match="interrupted"):
+        fit = karate.sample(100_000, cores=2, **QUIET)
+    assert 0 < fit.idata["posterior"].sizes["draw"] < 100_000
+    assert np.isfinite(fit.draws()["position"]).all()
+
+
+def test_isolates_and_odd_labels():
+    graph = nx.Graph([((0, 1), "b"), ("b", 3)])
+    graph.add_node("lone")
+    fit = lpm.Model(graph, 1).sample(**QUIET)
+    assert fit.nodes["isolate"].to_dict() == {(0, 1): False, "b": False, 3: False, "lone": True}
+    assert np.isfinite(fit.nodes[["z1", "sd"]]).all(axis=None)
+    pairs = list(itertools.permutations(graph, 2))
+    assert fit.predict(pairs) == pytest.approx([fit.predict([pair[::-1]])[0] for pair in pairs])
+
+
+@pytest.mark.parametrize("graph", [nx.empty_graph(8), nx.complete_graph(8), nx.star_graph(5), nx.gnp_random_graph(60, 0.15, seed=1)])
+def test_structureless_graphs_mix(graph):
+    model = lpm.Model(graph)
+    assert model.sample(**QUIET).converged
+    assert np.isfinite(model.find_map(random_seed=1).positions).all(axis=None)
+
+
+def test_sender_and_receiver_are_not_swapped():
+    blank = lpm.as_network(nx.empty_graph(60, nx.DiGraph), nodes=pd.DataFrame({"x": np.linspace(-1, 1, 60)}))
+    terms = [covariates.Sender("x", 1.5), covariates.Receiver("x", 0.0)]
+    network = lpm.Model(blank, link=links.Logistic(0.5), positions=positions.Gaussian(1.0), covariates=terms).simulate(random_seed=1).network
+    assert (network.edges[:, 0] >= 30).mean() > 0.65
+    fit = lpm.Model(network, covariates=[covariates.Sender("x"), covariates.Receiver("x")]).find_map(random_seed=1)
+    assert fit.summary()["estimate"][["coefficient[sender_x]", "coefficient[receiver_x]"]].tolist() == pytest.approx([1.5, 0], abs=0.35)
+
+
+SLOW = pytest.mark.slow
+
+
+@pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("true", "free"),
+    [
+        pytest.param(lpm.families.Bernoulli(), "bernoulli", marks=SLOW),
+        pytest.param(lpm.families.Binomial(5), lpm.families.Binomial(5), marks=SLOW),
+        pytest.param(lpm.families.Poisson(), "poisson", marks=SLOW),
+        (lpm.families.NegativeBinomial(2.0), "negative binomial"),
+        pytest.param(lpm.families.Normal(0.7), "normal", marks=SLOW),
+    ],
+    ids=str,
+)
+def test_parameters_are_recovered_with_every_option(true, free):
+    blank = attributed(50, directed=True, missing=[(i, i + 1) for i in range(40)])
+    matrix = np.random.default_rng(0).normal(size=(50, 50))
+
+    def terms(*values):
+        a, b, c = values or [None] * 3
+        return [covariates.AbsDiff("age", a), covariates.Match("team", b), covariates.Dyadic(matrix, prior=c)]
+
+    law = positions.Mixture(2, 0.5, 3.0)
+    truth = lpm.Model(blank, link=links.Logistic(1.0), family=true, covariates=terms(-0.5, 1.0, 0.3), sociality=0.3, positions=law).simulate(random_seed=2)
+    model = lpm.Model(truth.network, family=free, covariates=terms(), sociality=True, positions=positions.Mixture(2))
+    draws, mode = model.sample(300, chains=2, **QUIET).draws(), model.find_map(restarts=2, random_seed=1).draws()
+    for name in ["intercept", "coefficient", "sender_variance", *model.family.parameters]:
+        assert (np.abs(draws[name].mean(axis=0) - truth.parameters[name]) < 3.5 * draws[name].std(axis=0)).all()
+    np.testing.assert_allclose(mode["coefficient"][0], [-0.5, 1.0, 0.3], atol=0.35)
+    assert np.corrcoef(draws["sender"].mean(axis=0), truth.parameters["sender"])[0, 1] > 0.5
+
+
+@pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
+@pytest.mark.parametrize(("law", "dim"), [(positions.Ball(3.0), 2), (positions.Rectangular(0.5), 2), pytest.param(positions.HalfLine(), 1, marks=SLOW)], ids=str)
+def test_bounded_laws_hold_in_the_models_frame(law, dim):
+    link = links.Gaussian(0.9, 4 / dim)
+    truth = lpm.simulate(50, dim, link=link, positions=law, random_seed=1)
+    model = lpm.Model(truth.network, dim, link=link, positions=law)
+    for fit in (model.sample(300, chains=2, **QUIET), model.find_map(random_seed=1)):
+        draws = fit.draws(20, aligned=False)
+        for s, z in enumerate(draws["position"]):
+            inside = z.mean(axis=0) + (z - z.mean(axis=0)) * (1 - 1e-9)
+            assert np.isfinite(law.log_density(inside, {k: x[s] for k, x in draws.items()})).all()
+        assert np.corrcoef(distances(fit.positions).ravel(), distances(truth.positions).ravel())[0, 1] > 0.9
+
+
+def test_new_nodes_are_placed_as_exact_integration_would(karate_map):
+    placed = karate_map.place([0, 1, 2], unobserved=[3], random_seed=1)
+    values = {name: x[0] for name, x in karate_map.draws().items()}
+    grid = np.stack(np.meshgrid(*[np.linspace(-9, 9, 181)] * 2), axis=-1).reshape(-1, 2)
+    p = special.expit(values["intercept"] - np.linalg.norm(grid[:, None] - values["position"], axis=-1))
+    weights = p[:, :3].prod(axis=1) * (1 - p[:, 4:]).prod(axis=1) * np.exp(-(grid**2).sum(axis=1) / 2 / values["position_variance"])
+    weights /= weights.sum()
+    np.testing.assert_allclose(placed.position, weights @ grid, atol=0.2)
+    np.testing.assert_allclose(placed.sd, np.sqrt(weights @ (grid - weights @ grid) ** 2), rtol=0.2)
+    np.testing.assert_allclose(placed.expected, weights @ p, atol=0.03)
+
+
+def test_a_twin_is_placed_near_its_original(karate_fit):
+    placed = karate_fit.place(list(nx.karate_club_graph()[33]), random_seed=1)
+    assert np.linalg.norm(placed.position - karate_fit.positions.loc[33]) < 0.7
+
+
+def test_top_ties_match_brute_force(karate_map):
+    absent = list(nx.non_edges(nx.karate_club_graph()))
+    scores = pd.Series(karate_map.predict(absent), absent).sort_values(ascending=False)
+    assert karate_map.top_ties(5)["expected"].tolist() == pytest.approx(scores.head(5).tolist())
+    own = scores[[9 in pair for pair in scores.index]]
+    assert karate_map.top_ties(3, node=9)["expected"].tolist() == pytest.approx(own.head(3).tolist())
+
+
+def test_pointwise_log_likelihood_sums_to_the_whole(karate, karate_fit):
+    tree, draws = karate_fit.pointwise_log_likelihood(), karate_fit.draws()
+    total = karate.log_likelihood(draws["position"][0], intercept=draws["intercept"][0])
+    assert tree["log_likelihood"]["ties"][0, 0].sum() == pytest.approx(total)
+    assert -230 < az.loo(tree).elpd < total + 30

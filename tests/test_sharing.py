@@ -1,0 +1,149 @@
+"""Saving, plots, the report and the command line."""
+
+import csv
+import datetime
+import signal
+import subprocess
+import sys
+
+import arviz as az
+import matplotlib.pyplot as plt
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+import pytest
+import xarray as xr
+
+import bayeslpm as lpm
+from bayeslpm import cli, report
+
+AWKWARD = ["<script>alert(1)</script>", "$x_1$", "$\\broken{$", "=1+1", -5, (1, "a"), "Müller", "007", 2.5]
+
+
+@pytest.fixture(scope="module")
+def awkward_fit():
+    graph = nx.relabel_nodes(nx.karate_club_graph(), dict(enumerate(AWKWARD)))
+    for k, node in enumerate(graph):
+        graph.nodes[node].update(kind=AWKWARD[k % 3], born=datetime.date(2000, 1, 1 + k % 9))
+    return lpm.Model(lpm.as_network(graph, missing=[("007", -5)])).sample(random_seed=1, progressbar=False)
+
+
+def pixels(ax):
+    ax.figure.canvas.draw()
+    return np.array(ax.figure.canvas.buffer_rgba())
+
+
+def test_a_loaded_fit_behaves_as_the_original(awkward_fit, tmp_path):
+    awkward_fit.save(tmp_path / "fit.nc")
+    loaded, pairs = lpm.load(tmp_path / "fit.nc"), [((1, "a"), -5), ("=1+1", 33)]
+    loaded.save(tmp_path / "fit.nc")
+    assert loaded.network.nodes == awkward_fit.network.nodes
+    assert repr(loaded.model) == repr(awkward_fit.model) and loaded.idata.identical(awkward_fit.idata)
+    pd.testing.assert_frame_equal(loaded.network.attributes, awkward_fit.network.attributes)
+    assert (loaded.predict(pairs) == awkward_fit.predict(pairs)).all()
+    assert (pixels(loaded.plot(color="kind")) == pixels(awkward_fit.plot(color="kind"))).all()
+    checks = [lpm.posterior_predictive_check(x, 10, random_seed=1).summary() for x in (loaded, awkward_fit)]
+    pd.testing.assert_frame_equal(*checks)
+    assert "intercept" in az.summary(az.from_netcdf(tmp_path / "fit.nc"), var_names="intercept").index
+
+
+def test_every_component_is_saved_and_a_custom_link_is_checked(tmp_path):
+    def link(rate):
+        return lpm.links.Custom(log_odds=lambda x, b: b - rate * pt.log1p(x), b=lpm.Prior("Normal", mu=0, sigma=3))
+
+    network = lpm.as_network(nx.davis_southern_women_graph(), bipartite=True)
+    terms = [lpm.covariates.Dyadic(np.random.default_rng(0).normal(size=(18, 14)), "noise")]
+    model = lpm.Model(network, link=link(2), covariates=terms, sociality=True, positions=lpm.positions.Mixture(2), family="poisson")
+    fit, path, pairs = model.find_map(restarts=2, random_seed=1), tmp_path / "fit.nc", [("E3", "Flora Price")]
+    fit.save(path)
+    loaded = lpm.load(path, link=link(2))
+    assert loaded.predict(pairs) == fit.predict(pairs) and repr(loaded.model) == repr(model)
+    pd.testing.assert_frame_equal(loaded.nodes, fit.nodes)
+    with pytest.raises(ValueError, match="Pass that link"):
+        lpm.load(path)
+    with pytest.raises(ValueError, match="other probabilities"):
+        lpm.load(path, link=link(3))
+
+
+def test_a_failed_or_killed_save_leaves_the_earlier_file(karate_map, tmp_path, monkeypatch):
+    path = tmp_path / "fit.nc"
+    karate_map.save(path)
+    before = path.read_bytes()
+    script = (
+        "import os, sys, xarray, bayeslpm as lpm\n"
+        "def die(tree, path, **_): path.write_bytes(b'half'); os.kill(os.getpid(), 9)\n"
+        "xarray.DataTree.to_netcdf = die\n"
+        "lpm.load(sys.argv[1]).save(sys.argv[1])"
+    )
+    assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGKILL
+
+    def fail(tree, path, **_):
+        path.write_bytes(b"half")
+        raise OSError("disk full")
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    with pytest.raises(OSError, match="disk full"):
+        karate_map.save(path)
+    assert path.read_bytes() == before
+
+
+def test_truncated_and_foreign_files_are_explained(karate_map, tmp_path):
+    path = tmp_path / "fit.nc"
+    karate_map.save(path)
+    path.write_bytes(path.read_bytes()[:-500])
+    with pytest.raises(ValueError, match="truncated"):
+        lpm.load(path)
+    karate_map.idata.to_netcdf(path)
+    with pytest.raises(ValueError, match="not written by"):
+        lpm.load(path)
+
+
+def test_labels_stay_text(awkward_fit, tmp_path):
+    awkward_fit.to_csv(tmp_path / "positions.csv")
+    with open(tmp_path / "positions.csv", encoding="utf-8") as file:
+        written = [row[0] for row in csv.reader(file)][1:10]
+    assert written == [str(x).replace("=1+1", "'=1+1") for x in AWKWARD]
+    page = report.render(awkward_fit, lpm.posterior_predictive_check(awkward_fit, 10), "<b>", "kind")
+    assert "<script" not in page and "<b></" not in page and "&lt;script&gt;" in page and "http:" not in page
+    assert not any(text.get_parse_math() for text in awkward_fit.plot().texts)
+    assert awkward_fit.to_networkx().nodes[(1, "a")]["z1"] == awkward_fit.positions["z1"].iloc[5]
+
+
+def test_plots_draw_on_the_given_axes(karate_fit):
+    _, (left, right) = plt.subplots(1, 2)
+    assert karate_fit.plot(ax=left, color="degree") is left and lpm.plots.link(karate_fit, ax=right) is right
+    np.testing.assert_allclose(left.collections[-1].get_offsets(), karate_fit.positions)
+    fitted, observed = (line.get_ydata() for line in right.lines)
+    np.testing.assert_allclose(fitted, observed, atol=0.12)
+
+
+def test_help_needs_no_pymc():
+    script = "import sys\nfrom bayeslpm.cli import main\ntry: main(['fit', '--help'])\nfinally: print('pymc' in sys.modules)"
+    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert "--sociality" in output and output.endswith("False\n")
+
+
+def test_the_command_line(tmp_path, capsys):
+    ties, out = str(tmp_path / "ties.csv"), tmp_path / "out"
+    nx.to_pandas_edgelist(nx.karate_club_graph()).to_csv(ties, index=False)
+    assert cli.main(["info", ties]) == 0
+    assert "34 nodes, 78 edges" in capsys.readouterr().out
+    assert cli.main(["fit", ties, "--out", str(out), "--seed", "1"]) == 0
+    assert lpm.load(out / "fit.nc").converged and len(pd.read_csv(out / "positions.csv")) == 34
+    assert "hubs are underpredicted" in (out / "report.html").read_text()
+    assert cli.main(["compare", ties, "--dim", "1", "2", "--method", "map", "--folds", "2"]) == 0
+    assert "elpd" in capsys.readouterr().out
+
+    before = (out / "fit.nc").read_bytes()
+    for arguments, cause in [
+        (["fit", ties, "--out", str(out)], "--overwrite"),
+        (["fit", ties, "--out", str(out), "--overwrite", "--match", "age"], "no attribute 'age'"),
+        (["fit", ties, "--out", str(out), "--overwrite", "--dim", "0"], "--dim"),
+        (["info", str(tmp_path / "absent.csv")], "No such file"),
+        (["info", str(out / "fit.nc")], "--encoding"),
+    ]:
+        assert cli.main(arguments) == 1
+        error = capsys.readouterr().err
+        assert cause in error and error.count("\n") == 1
+    assert (out / "fit.nc").read_bytes() == before
