@@ -4,6 +4,7 @@ from . import links as links
 from . import plots as plots
 from . import positions as positions
 from . import roots as roots
+from . import statistics as statistics
 from . import theory as theory
 from .alignment import align as align
 from .checks import PredictiveCheck as PredictiveCheck
