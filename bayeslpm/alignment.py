@@ -49,7 +49,9 @@ def align(x: ArrayLike, reference: ArrayLike, *, translate: bool = True) -> np.n
     """
     x, reference = np.asarray(x, dtype=np.float64), np.asarray(reference, dtype=np.float64)
     if reference.ndim != 2 or x.shape[-2:] != reference.shape:
-        raise ValueError(f"Expected (..., node, dim) and (node, dim); got {x.shape}, {reference.shape}.")
+        raise ValueError(
+            f"Expected (..., node, dim) and (node, dim); got {x.shape}, {reference.shape}."
+        )
     if not (np.isfinite(x).all() and np.isfinite(reference).all()):
         raise ValueError("Positions to align must be finite; drop the nodes that are not.")
     return procrustes(x, reference, translate)(x)

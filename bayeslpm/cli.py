@@ -92,7 +92,16 @@ def _add_model_options(command: argparse.ArgumentParser, several: bool) -> None:
 
 
 def _read(arguments: argparse.Namespace) -> lpm.Network:
-    names = ("nodes", "directed", "bipartite", "weight", "layout", "header", "separator", "encoding")
+    names = (
+        "nodes",
+        "directed",
+        "bipartite",
+        "weight",
+        "layout",
+        "header",
+        "separator",
+        "encoding",
+    )
     with warnings.catch_warnings(action="ignore", category=lpm.ReadingNote):  # Printed with it.
         return lpm.read_network(arguments.file, **{x: getattr(arguments, x) for x in names})
 
@@ -105,7 +114,9 @@ def _model(
         dim,
         link=getattr(lpm.links, _LINKS[link])(),
         positions=None if clusters == 1 else lpm.positions.Mixture(clusters),
-        family=arguments.family if arguments.trials is None else lpm.families.Binomial(arguments.trials),
+        family=arguments.family
+        if arguments.trials is None
+        else lpm.families.Binomial(arguments.trials),
         covariates=[
             getattr(lpm.covariates, name)(column)
             for name in _COVARIATES
@@ -144,7 +155,9 @@ def _fit(arguments: argparse.Namespace) -> None:
     small = network.n_nodes <= _MOST_NODES_SAMPLED or arguments.draws or arguments.max_draws
     if (arguments.method or ("nuts" if small else "map")) == "nuts":
         _progress("Sampling. A new kind of model is compiled first, which takes a moment.")
-        fit = model.sample(arguments.draws, max_draws=arguments.max_draws, cores=arguments.cores, random_seed=seed)
+        fit = model.sample(
+            arguments.draws, max_draws=arguments.max_draws, cores=arguments.cores, random_seed=seed
+        )
     else:
         _progress("Searching for the posterior mode.")
         fit = model.find_map(cores=arguments.cores, random_seed=seed)
@@ -155,10 +168,14 @@ def _fit(arguments: argparse.Namespace) -> None:
     _progress("Checking the fit against simulated networks.")
     from bayeslpm import report, storage
 
-    check = lpm.posterior_predictive_check(fit, 200 if network.n_edges < 50_000 else 100, random_seed=seed)
+    check = lpm.posterior_predictive_check(
+        fit, 200 if network.n_edges < 50_000 else 100, random_seed=seed
+    )
     print(f"\n{check!r}")
     with storage.replacing(page) as temporary:
-        temporary.write_text(report.render(fit, check, arguments.file.name, arguments.color), "utf-8")
+        temporary.write_text(
+            report.render(fit, check, arguments.file.name, arguments.color), "utf-8"
+        )
     print(f"\nWrote {', '.join(map(str, paths))}")
 
 

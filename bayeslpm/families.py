@@ -101,9 +101,11 @@ class Binomial(Family):
 
     def log_kernel(self, eta: TensorVariable, y: TensorVariable, values: Values) -> TensorVariable:
         failures = self.trials - y
-        return -y * pt.softplus(pt.switch(y, -eta, 0)) - failures * pt.softplus(
-            pt.switch(failures, eta, 0)
+        log_p, log_q = (
+            -pt.softplus(pt.switch(y, -eta, 0)),
+            -pt.softplus(pt.switch(failures, eta, 0)),
         )
+        return y * log_p + failures * log_q
 
     def log_constant(self, y: TensorVariable, values: Values) -> TensorVariable:
         top = np.float64(self.trials + 1)

@@ -108,6 +108,7 @@ class Fit:
         if not self.is_point_estimate:
             table["sd"] = np.sqrt(posterior["position"].values.var(axis=(0, 1)).mean(axis=1))
             table["r_hat"] = np.array(self.diagnostics["node_rhat"], dtype=float)
+            table["unstable"] = np.isin(np.arange(len(table)), self.diagnostics["unstable"])
         table["degree"], table["isolate"] = self.network.degrees, self.network.degrees == 0
         for name in self.model.likelihood.effects:
             table[name] = posterior[name].values.mean(axis=(0, 1))
@@ -120,11 +121,15 @@ class Fit:
         posterior = self.idata["posterior"].to_dataset()
         names = [name for name, x in posterior.items() if not {"node", "dim"} & set(x.dims)]
         if self.is_point_estimate or not names:
-            estimates = {
-                name if x.ndim == 0 else f"{name}[{x[x.dims[0]].values[k]}]": float(value)
-                for name, x in posterior[names].squeeze(["chain", "draw"]).items()
-                for k, value in enumerate(x.values.ravel())
-            } if names else {}
+            estimates = (
+                {
+                    name if x.ndim == 0 else f"{name}[{x[x.dims[0]].values[k]}]": float(value)
+                    for name, x in posterior[names].squeeze(["chain", "draw"]).items()
+                    for k, value in enumerate(x.values.ravel())
+                }
+                if names
+                else {}
+            )
             return pd.DataFrame({"estimate": estimates}, dtype=float)
         return arviz_stats.summary(self.idata, **{"var_names": names, "round_to": 3} | options)
 
@@ -140,7 +145,9 @@ class Fit:
         located = self.network.locate_pairs(pairs)
         return prediction.expected_values(self.model.likelihood, self.arrays(), located)
 
-    def top_ties(self, k: int = 10, node: Hashable | None = None, *, draws: int = 200) -> pd.DataFrame:
+    def top_ties(
+        self, k: int = 10, node: Hashable | None = None, *, draws: int = 200
+    ) -> pd.DataFrame:
         """The `k` likeliest pairs that have no observed tie, overall or at one node."""
         located = None if node is None else self.network.locate([node])[0]
         arrays, k = self.arrays(draws), require_count("k", k)
@@ -163,7 +170,12 @@ class Fit:
         so for ties towards it. Every other pair counts as absent unless it is in `unobserved`.
         """
         newcomer = Newcomer(
-            self._posterior, self.model.covariates, ties, incoming, list(unobserved), attributes or {}
+            self._posterior,
+            self.model.covariates,
+            ties,
+            incoming,
+            list(unobserved),
+            attributes or {},
         )
         motion = Motion(**_stacked(self.idata["alignment"], None))
         return newcomer.place(self.draws(aligned=False), motion, np.random.default_rng(random_seed))
@@ -258,4 +270,6 @@ def _stacked(group: xr.DataTree, at_most: int | None) -> dict[str, np.ndarray]:
     chosen: Any = slice(None)
     if at_most is not None and require_count("draws", at_most) < count:
         chosen = np.linspace(0, count - 1, at_most).astype(int)
-    return {name: x.values.reshape(count, *x.shape[2:])[chosen] for name, x in group.data_vars.items()}
+    return {
+        name: x.values.reshape(count, *x.shape[2:])[chosen] for name, x in group.data_vars.items()
+    }

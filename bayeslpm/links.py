@@ -155,7 +155,7 @@ class Custom(DistanceLink):
         vars(self).update(formula=probability or log_odds, gives=gives, given=parameters)
         for name, value in parameters.items():
             self._check(name, value, -np.inf, np.inf, False)
-            if value is None or (is_fixed(value) and np.ndim(value)):
+            if value is None or (is_fixed(value) and np.array(value).ndim):
                 raise ValueError(f"`{name}` of Custom must be one number or a Prior.")
         try:
             self.log_odds(pt.dscalar(), **{name: pt.dscalar() for name in parameters})

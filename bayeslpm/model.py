@@ -76,7 +76,11 @@ class Model:
         )
         _check_dim(likelihood.dim, likelihood.network)
         law.check_dim(likelihood.dim)
-        variance = variance_prior(likelihood.scale, 0.0) if isinstance(sociality, bool | np.bool_) else sociality
+        variance = (
+            variance_prior(likelihood.scale, 0.0)
+            if isinstance(sociality, bool | np.bool_)
+            else sociality
+        )
         laws.Gaussian(variance)  # Checks that it is a valid variance.
         posterior = Posterior(likelihood, law.with_defaults(likelihood.scale), variance)
         vars(self).update(posterior=posterior, covariates=covariates)
@@ -113,7 +117,11 @@ class Model:
     def is_plain(self) -> bool:
         """Whether the model is the theory's: undirected, binary, fully observed, positions only."""
         complete = self.network.triangular and not len(self.network.missing)
-        return complete and isinstance(self.family, Bernoulli) and not (self.covariates or self.sociality)
+        return (
+            complete
+            and isinstance(self.family, Bernoulli)
+            and not (self.covariates or self.sociality)
+        )
 
     @property
     def options(self) -> dict[str, Any]:
@@ -134,7 +142,9 @@ class Model:
         """
         combinations = [dict(zip(choices, x, strict=True)) for x in product(*choices.values())]
         return {
-            ", ".join(f"{name}={value!r}" for name, value in options.items()): self.replace(**options)
+            ", ".join(f"{name}={value!r}" for name, value in options.items()): self.replace(
+                **options
+            )
             for options in combinations
         }
 
@@ -163,7 +173,10 @@ class Model:
         """A network on the same nodes, with every parameter drawn from its prior."""
         rng = np.random.default_rng(random_seed)
         values = dict(self.posterior.draw_prior(rng))
-        network, times = draw_network(self.likelihood, values, rng), np.arange(self.network.n_nodes) + 1.0
+        network, times = (
+            draw_network(self.likelihood, values, rng),
+            np.arange(self.network.n_nodes) + 1.0,
+        )
         arrivals = Arrivals(times, values.pop("position"), times)
         return Simulation(network, arrivals, values, times[-1], self.link, self.positions, False)
 
@@ -224,7 +237,11 @@ class Model:
 
     @staticmethod
     def _optimise(
-        posterior: Posterior, search: Search, cores: int | None, executor: Executor | None, seed: Seed
+        posterior: Posterior,
+        search: Search,
+        cores: int | None,
+        executor: Executor | None,
+        seed: Seed,
     ) -> tuple[xr.DataTree, dict[str, Any]]:
         with using_cores(cores):
             values, report = find_mode(posterior, search, np.random.default_rng(seed), executor)
@@ -259,7 +276,12 @@ class Model:
             result = sample_posterior(self.posterior, plan, rng, progressbar, executor)
             tree = as_tree(self.posterior, result.draws, result.chains, result.statistics)
         rhats = [None if np.isnan(x) else round(x, 4) for x in result.diagnosis.node_rhat.tolist()]
-        report = {"method": "nuts", "problems": result.diagnosis.problems, "node_rhat": rhats}
+        report: dict[str, Any] = {
+            "method": "nuts",
+            "problems": result.diagnosis.problems,
+            "node_rhat": rhats,
+        }
+        report["unstable"] = result.diagnosis.unstable
         remedy = (
             f"{'Leave out `draws`' if draws else 'Raise `max_draws`'} to sample for longer. If the "
             "same nodes stay unstable they fit in several places: see plots.chains(fit), and try "

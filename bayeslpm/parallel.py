@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 
@@ -34,7 +34,9 @@ def using_cores(cores: int | None) -> Iterator[None]:
         _CORES.reset(token)
 
 
-def thread_map[T, R](function: Callable[[T], R], items: Iterable[T], stop: threading.Event | None = None) -> Iterator[R]:
+def thread_map[T, R](
+    function: Callable[[T], R], items: Iterable[T], stop: threading.Event | None = None
+) -> Iterator[R]:
     """`map` on threads. Cores that the items leave over are shared out among them."""
     items, cores = list(items), cores_allowed()
     workers = min(cores, len(items))
@@ -45,10 +47,15 @@ def thread_map[T, R](function: Callable[[T], R], items: Iterable[T], stop: threa
     context.run(_CORES.set, cores // workers)
     with ThreadPoolExecutor(workers) as pool:
         try:
-            yield from pool.map(lambda item: context.copy().run(function, item), items)
+            futures = [pool.submit(context.copy().run, function, item) for item in items][::-1]
+            while futures:
+                # Waiting in short spells lets Ctrl-C through on every platform.
+                if wait(futures[-1:], timeout=0.1).done:
+                    yield futures.pop().result()
         finally:
             if stop is not None:
                 stop.set()
+            pool.shutdown(cancel_futures=True)
 
 
 def _remotely[T, R](function: Callable[[T], R], item: T) -> R:

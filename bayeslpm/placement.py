@@ -86,12 +86,16 @@ class Newcomer:
     def _at(self, quantity: str, values: Values, particles: np.ndarray, seen: Any) -> np.ndarray:
         """A quantity of each chosen dyad, as (particle, dyad)."""
         likelihood, n, pairs = self.likelihood, self.likelihood.network.n_nodes, self.pairs[seen]
-        features, parameters = likelihood.arrays({k: np.asarray(x)[None] for k, x in values.items()})
+        features, parameters = likelihood.arrays(
+            {k: np.asarray(x)[None] for k, x in values.items()}
+        )
         new = np.column_stack([particles, np.tile(self.attributes, (len(particles), 1))])
         all_pairs = np.where(pairs == n, n + np.arange(len(new))[:, None, None], pairs)
         arrays = np.concatenate([features, new[None]], axis=1), parameters
         y = np.tile(np.nan_to_num(self.y[seen]), len(new))
-        return likelihood.pointwise(quantity, arrays, all_pairs.reshape(-1, 2), y).reshape(len(new), -1)
+        return likelihood.pointwise(quantity, arrays, all_pairs.reshape(-1, 2), y).reshape(
+            len(new), -1
+        )
 
     def _log_prior(self, values: Values, particles: np.ndarray) -> np.ndarray:
         dim = self.likelihood.dim
@@ -104,8 +108,12 @@ class Newcomer:
         return np.nan_to_num(terms.sum(axis=1), nan=-1e300, neginf=-1e300)
 
     def _from_prior(self, values: Values, count: int, rng: np.random.Generator) -> np.ndarray:
-        effects = [rng.normal(0, values[f"{x}_variance"] ** 0.5, count) for x in self.likelihood.effects]
-        return np.column_stack([self.posterior.law.draw(rng, count, self.likelihood.dim, values), *effects])
+        effects = [
+            rng.normal(0, values[f"{x}_variance"] ** 0.5, count) for x in self.likelihood.effects
+        ]
+        return np.column_stack(
+            [self.posterior.law.draw(rng, count, self.likelihood.dim, values), *effects]
+        )
 
     def sample(self, values: Values, count: int, rng: np.random.Generator) -> np.ndarray:
         """Tempered sequential Monte Carlo from the prior, given one draw of the fitted model."""
@@ -114,7 +122,11 @@ class Newcomer:
         while heat < 1:
             step = _next_step(scores, 1 - heat)
             chosen = rng.choice(count, count, p=softmax(step * scores))
-            particles, scores, heat = particles[chosen], scores[chosen], min(1, heat + step * (1 + 1e-12))
+            particles, scores, heat = (
+                particles[chosen],
+                scores[chosen],
+                min(1, heat + step * (1 + 1e-12)),
+            )
             for _ in range(_MOVES):
                 jumps = rng.permutation(particles) - rng.permutation(particles)
                 jumps += 0.01 * particles.std(axis=0) * rng.standard_normal(jumps.shape)
@@ -122,7 +134,10 @@ class Newcomer:
                 proposed_scores = self._log_likelihood(values, proposed)
                 gain = self._log_prior(values, proposed) - self._log_prior(values, particles)
                 accepted = -rng.exponential(size=count) < gain + heat * (proposed_scores - scores)
-                particles[accepted], scores[accepted] = proposed[accepted], proposed_scores[accepted]
+                particles[accepted], scores[accepted] = (
+                    proposed[accepted],
+                    proposed_scores[accepted],
+                )
         return particles
 
     def place(self, draws: Values, motion: Motion, rng: np.random.Generator) -> Placement:
@@ -132,7 +147,9 @@ class Newcomer:
         for s in chosen:
             values = {name: x[s] for name, x in draws.items()}
             particles = self.sample(values, max(50, _PARTICLES // len(chosen)), rng)
-            positions.append(particles[:, : self.likelihood.dim] @ motion.matrix[s] + motion.shift[s])
+            positions.append(
+                particles[:, : self.likelihood.dim] @ motion.matrix[s] + motion.shift[s]
+            )
             means.append(self._at("mean", values, particles, slice(None)).mean(axis=0))
         index = self.likelihood.network.index[self.partners]
         series = [pd.Series(x, index) for x in np.mean(means, axis=0).reshape(-1, len(index))]
@@ -147,10 +164,16 @@ def _next_step(scores: np.ndarray, remaining: float) -> float:
 
     if surplus(np.log(remaining)) >= 0:
         return remaining
-    return 1e-9 if surplus(np.log(1e-9)) <= 0 else float(np.exp(brentq(surplus, np.log(1e-9), np.log(remaining))))
+    return (
+        1e-9
+        if surplus(np.log(1e-9)) <= 0
+        else float(np.exp(brentq(surplus, np.log(1e-9), np.log(remaining))))
+    )
 
 
-def _encode(network: Network, covariates: tuple[Any, ...], attributes: Mapping[Hashable, Any]) -> list[float]:
+def _encode(
+    network: Network, covariates: tuple[Any, ...], attributes: Mapping[Hashable, Any]
+) -> list[float]:
     """The new node's covariate columns, coded as the fitted nodes' are."""
     encoded: list[float] = []
     for covariate in covariates:

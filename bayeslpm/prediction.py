@@ -13,7 +13,9 @@ type Arrays = tuple[np.ndarray, np.ndarray]
 _VALUES_AT_ONCE = 2_000_000
 
 
-def _average(likelihood: Likelihood, arrays: Arrays, pairs: np.ndarray, y: np.ndarray | None) -> np.ndarray:
+def _average(
+    likelihood: Likelihood, arrays: Arrays, pairs: np.ndarray, y: np.ndarray | None
+) -> np.ndarray:
     def block(rows: np.ndarray) -> np.ndarray:
         if y is None:
             return likelihood.pointwise("mean", arrays, pairs[rows]).mean(axis=0)
@@ -50,7 +52,10 @@ def likeliest(
         values = score(pairs)
         contenders = np.flatnonzero(values >= (scores[-1] if len(scores) == k else -np.inf))
         contenders = contenders[network.values_at(pairs[contenders]) == 0]
-        best, scores = np.concatenate([best, pairs[contenders]]), np.append(scores, values[contenders])
+        best, scores = (
+            np.concatenate([best, pairs[contenders]]),
+            np.append(scores, values[contenders]),
+        )
         top = np.argsort(-scores, kind="stable")[:k]
         best, scores = best[top], scores[top]
     return best, scores

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
@@ -54,10 +55,15 @@ class Prior:
 
     def __init__(self, distribution: str, **arguments: Any) -> None:
         self.distribution, self.arguments = distribution, arguments
-        kind = getattr(pm, distribution, None)
-        if not (isinstance(kind, type) and issubclass(kind, pm.Continuous)):
+        kind: Any = getattr(pm, distribution, None)
+        if pm.Continuous not in getattr(kind, "__mro__", ()):
             raise ValueError(
                 f"{distribution!r} is not a continuous PyMC distribution, such as 'Normal'."
+            )
+        known = set(inspect.signature(kind.dist).parameters) - {"args", "kwargs"}
+        if unknown := set(arguments) - known:
+            raise ValueError(
+                f"{distribution} has the arguments {sorted(known)}, not {unknown.pop()!r}."
             )
         try:
             self._distribution()
@@ -122,7 +128,11 @@ class Scale:
 
 
 def parameter(
-    default: float | None = None, *, low: float = -np.inf, high: float = np.inf, closed: bool = False
+    default: float | None = None,
+    *,
+    low: float = -np.inf,
+    high: float = np.inf,
+    closed: bool = False,
 ) -> Any:
     """Declare a component's field as a parameter in (low, high], or [low, high] if closed."""
     return field(default=default, metadata={"range": (low, high, closed)})
@@ -154,7 +164,9 @@ class Component:
                 values, closed = draw(value, np.random.default_rng(0), 200), True
             except NotImplementedError:
                 return
-        inside = np.isfinite(values) & (values <= high) & ((values > low) | closed & (values == low))
+        inside = (
+            np.isfinite(values) & (values <= high) & ((values > low) | closed & (values == low))
+        )
         if not inside.all():
             interval = f"{'[' if closed else '('}{low:g}, {high:g}]"
             raise ValueError(f"{owner} must lie in {interval}; {value!r} does not stay there.")

@@ -25,13 +25,24 @@ def render(fit: Fit, check: PredictiveCheck, title: str, color: str | None = Non
         "chains": None if fit.is_point_estimate else _image(plots.chains(fit)),
     }
     nodes = fit.nodes.sort_values("degree", ascending=False, kind="stable")
-    tables = {"summary": fit.summary(), "check": check.summary(), "nodes": nodes.head(_MOST_NODES_LISTED)}
-    options: dict[str, Any] = {"na_rep": "", "border": 0, "index_names": False, "float_format": "{:.4g}".format}
+    tables = {
+        "summary": fit.summary(),
+        "check": check.summary(),
+        "nodes": nodes.head(_MOST_NODES_LISTED),
+    }
+    options: dict[str, Any] = {
+        "na_rep": "",
+        "border": 0,
+        "index_names": False,
+        "float_format": "{:.4g}".format,
+    }
     return _PAGES.get_template("report.html").render(
         title=title,
         fit=fit,
         check=check,
-        flagged={name: check.verdict(name) for name in check.observed if check.verdict(name) != "ok"},
+        flagged={
+            name: check.verdict(name) for name in check.observed if check.verdict(name) != "ok"
+        },
         figures=figures,
         tables={name: table.to_html(escape=True, **options) for name, table in tables.items()},
         listed=len(tables["nodes"]),

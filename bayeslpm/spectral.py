@@ -5,7 +5,9 @@ from scipy import sparse
 from scipy.sparse.linalg import eigsh
 
 
-def extreme_eigenpairs(matrix: sparse.sparray, k: int, tol: float = 0) -> tuple[np.ndarray, np.ndarray]:
+def extreme_eigenpairs(
+    matrix: sparse.sparray, k: int, tol: float = 0
+) -> tuple[np.ndarray, np.ndarray]:
     """The k largest eigenvalues, descending, and unit eigenvectors with a fixed sign."""
     n = matrix.shape[0]
     if k == 0 or matrix.nnz == 0:  # type: ignore[attr-defined]

@@ -25,7 +25,11 @@ warnings.simplefilter("ignore", lpm.ConvergenceWarning)
 def run_parts(**parts):
     """Run the parts named on the command line, or all, and print each one's rows as a table."""
     info = Path("/proc/cpuinfo")
-    cpu = re.search(r"model name\s*: (.*)", info.read_text())[1] if info.exists() else platform.processor()
+    cpu = (
+        re.search(r"model name\s*: (.*)", info.read_text())[1]
+        if info.exists()
+        else platform.processor()
+    )
     print(f"{cpu}, {os.cpu_count()} cores")
     for name in sys.argv[1:] or parts:
         print(f"\n## {name}")
@@ -50,8 +54,15 @@ def best_time(function, budget=0.15):
 
 def in_own_process(module, call):
     """The value that `call` returns, and the peak memory of its process in GB."""
-    script = f"import json, common, {module}; print(json.dumps([{module}.{call}, common.peak_gb()]))"
-    output = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, check=True, stdout=subprocess.PIPE)
+    script = (
+        f"import json, common, {module}; print(json.dumps([{module}.{call}, common.peak_gb()]))"
+    )
+    output = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=Path(__file__).parent,
+        check=True,
+        stdout=subprocess.PIPE,
+    )
     return pd.io.json.ujson_loads(output.stdout.splitlines()[-1])
 
 
@@ -65,21 +76,35 @@ def peak_gb():
 def public(name, **options):
     folder = Path(os.environ["BAYESLPM_DATA"]) / "networks"
     nodes = folder / f"{name}.nodes.csv"
-    return lpm.read_network(folder / f"{name}.edges.csv", directed=False, nodes=nodes if nodes.exists() else None, **options)
+    return lpm.read_network(
+        folder / f"{name}.edges.csv",
+        directed=False,
+        nodes=nodes if nodes.exists() else None,
+        **options,
+    )
 
 
 def standard(n, seed=11):
     """z ~ N(0, 4 I) and logit p = 1 - distance."""
-    return lpm.simulate(n, link=lpm.links.Logistic(1.0), positions=lpm.positions.Gaussian(4.0), random_seed=seed)
+    return lpm.simulate(
+        n, link=lpm.links.Logistic(1.0), positions=lpm.positions.Gaussian(4.0), random_seed=seed
+    )
 
 
 def degree_twenty(n, link="gaussian", seed=5):
-    links = {"gaussian": lpm.links.Gaussian(0.9, 5.4), "polynomial": lpm.links.Polynomial(1.1, 2, 5.4)}
-    return lpm.simulate(n, link=links[link], positions=lpm.positions.Rectangular(1.0), random_seed=seed)
+    links = {
+        "gaussian": lpm.links.Gaussian(0.9, 5.4),
+        "polynomial": lpm.links.Polynomial(1.1, 2, 5.4),
+    }
+    return lpm.simulate(
+        n, link=links[link], positions=lpm.positions.Rectangular(1.0), random_seed=seed
+    )
 
 
 def position_error(fit, truth):
-    return float(((lpm.align(fit.positions, truth.positions) - truth.positions) ** 2).sum(axis=1).mean())
+    return float(
+        ((lpm.align(fit.positions, truth.positions) - truth.positions) ** 2).sum(axis=1).mean()
+    )
 
 
 PLAIN_LINKS = {
@@ -92,10 +117,12 @@ PLAIN_LINKS = {
 
 
 def plain_model(network, form, link="Logistic", extras=False):
-    """Distances from indexed pairs or from the Gram matrix. `extras` adds effects and covariates."""
+    """Distances from indexed pairs or the Gram matrix. `extras` adds effects and covariates."""
     n, (i, j) = network.n_nodes, np.triu_indices(network.n_nodes, 1)
     with pm.Model() as model:
-        z = pm.Normal("position", 0, pt.sqrt(pm.LogNormal("position_variance", 1, 1.25)), shape=(n, 2))
+        z = pm.Normal(
+            "position", 0, pt.sqrt(pm.LogNormal("position_variance", 1, 1.25)), shape=(n, 2)
+        )
         if form == "indexed":
             squared = ((z[i] - z[j]) ** 2).sum(axis=1)
         else:
@@ -103,9 +130,16 @@ def plain_model(network, form, link="Logistic", extras=False):
             squared = (norms[:, None] + norms - 2 * z @ z.T)[i, j]
         chance = PLAIN_LINKS[link](squared)
         if extras:
-            effect = pm.Normal("sociality", 0, pt.sqrt(pm.LogNormal("sociality_variance", 0, 1.25)), shape=n)
+            effect = pm.Normal(
+                "sociality", 0, pt.sqrt(pm.LogNormal("sociality_variance", 0, 1.25)), shape=n
+            )
             age, team = (network.attributes[x].to_numpy() for x in ("age", "team"))
             slope = pm.Normal("coefficient", 0, 3, shape=2)
-            chance["logit_p"] += effect[i] + effect[j] + slope[0] * abs(age[i] - age[j]) + slope[1] * (team[i] == team[j])
+            chance["logit_p"] += (
+                effect[i]
+                + effect[j]
+                + slope[0] * abs(age[i] - age[j])
+                + slope[1] * (team[i] == team[j])
+            )
         pm.Bernoulli("ties", **chance, observed=network.adjacency().toarray()[i, j])
     return model

@@ -11,7 +11,10 @@ import bayeslpm as lpm
 def judge(name, network, seed, rows=None):
     fit, seconds = timed(lpm.Model(network).sample, random_seed=seed, progressbar=False)
     z = np.moveaxis(fit.idata["posterior"]["position"].values, 2, 0)
-    rhats = (array_stats.rhat(np.linalg.norm(z[i + 1 :] - z[i], axis=-1)) for i in range(rows or len(z) - 1))
+    rhats = (
+        array_stats.rhat(np.linalg.norm(z[i + 1 :] - z[i], axis=-1))
+        for i in range(rows or len(z) - 1)
+    )
     return {
         "network": name,
         "seed": seed,
@@ -39,7 +42,9 @@ def jazz():
 
 
 def sparse():
-    truth = lpm.simulate(2000, link=lpm.links.Logistic(1.0), positions=lpm.positions.Gaussian(140.0), random_seed=3)
+    truth = lpm.simulate(
+        2000, link=lpm.links.Logistic(1.0), positions=lpm.positions.Gaussian(140.0), random_seed=3
+    )
     yield judge(f"n=2000, mean degree {truth.network.degrees.mean():.1f}", truth.network, 1, rows=5)
 
 

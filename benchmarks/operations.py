@@ -36,7 +36,13 @@ def python_times(n, folder):
     measure("top_ties", fit.top_ties)
     measure("place", fit.place, network.nodes[:1], random_seed=1)
     measure("check", lpm.posterior_predictive_check, fit, random_seed=1)
-    measure("compare 2 models by MAP", lpm.compare, model.variants(dim=[2, 3]), method="map", random_seed=1)
+    measure(
+        "compare 2 models by MAP",
+        lpm.compare,
+        model.variants(dim=[2, 3]),
+        method="map",
+        random_seed=1,
+    )
     measure("plot", lambda: fit.plot().figure.savefig(folder / "plot.png"))
     measure("embed", lpm.roots.embed, network)
     measure("save", fit.save, folder / "fit.nc")
@@ -54,7 +60,13 @@ def shell_times(n, folder):
         "compare --method map": f"compare {n}.csv --dim 2 3 --method map --seed 1",
     }
     return {
-        f"`bayeslpm {name}`": timed(subprocess.run, [sys.executable, "-m", "bayeslpm", *x.split()], cwd=folder, check=True, capture_output=True)[1]
+        f"`bayeslpm {name}`": timed(
+            subprocess.run,
+            [sys.executable, "-m", "bayeslpm", *x.split()],
+            cwd=folder,
+            check=True,
+            capture_output=True,
+        )[1]
         for name, x in commands.items()
     }
 
@@ -65,7 +77,13 @@ def table(*measures):
         for measure in measures:
             small, large = (measure(n, Path(name)) for n in SIZES)
             for operation in small:
-                yield {"operation": operation, **{f"n={n}, s": float(np.round(x[operation], 3)) for n, x in zip(SIZES, (small, large), strict=True)}}
+                yield {
+                    "operation": operation,
+                    **{
+                        f"n={n}, s": float(np.round(x[operation], 3))
+                        for n, x in zip(SIZES, (small, large), strict=True)
+                    },
+                }
 
 
 if __name__ == "__main__":

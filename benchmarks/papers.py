@@ -40,7 +40,9 @@ def windows():
         seen = whole.first(int((whole.arrival_times <= t).sum()))
         ax.add_patch(Rectangle((-(t**0.5), 0), 2 * t**0.5, t**0.5 / 2, alpha=0.15))
         ax.add_collection(LineCollection(points[seen.network.edges], colors="grey", linewidths=0.7))
-        ax.scatter(*points.T, c=np.where(whole.arrival_times <= t, "C0", "lightgrey"), s=18, zorder=3)
+        ax.scatter(
+            *points.T, c=np.where(whole.arrival_times <= t, "C0", "lightgrey"), s=18, zorder=3
+        )
         ax.set(title=f"H({t})", xlabel="position z", ylabel="auxiliary r")
         yield {"t": t, "nodes": seen.network.n_nodes, "edges": seen.network.n_edges}
     save(fig, "windows")
@@ -50,11 +52,19 @@ def growth():
     sizes, (fig, ax) = 250 * 2 ** np.arange(6), plt.subplots(figsize=(6, 4), layout="constrained")
     for p in (0, 0.25, 0.5, 0.75, 1):
         options = {"link": LINK, "positions": Rectangular(p)}
-        networks = (lpm.simulate(int(sizes[-1]), **options, random_seed=k).network for k in range(3 if p < 0.3 else 20))
+        networks = (
+            lpm.simulate(int(sizes[-1]), **options, random_seed=k).network
+            for k in range(3 if p < 0.3 else 20)
+        )
         edges = np.mean([[(x.edges[:, 1] < n).sum() for n in sizes] for x in networks], axis=0)
         exact = [theory.expected_edges(int(n), **options) for n in sizes]
         ax.loglog(sizes, edges, "o", color=ax.loglog(sizes, exact, label=f"p = {p}")[0].get_color())
-        yield {"p": p, "2 - p": 2 - p, "fitted exponent": slope(sizes, edges), "exact curve's": slope(sizes, exact)}
+        yield {
+            "p": p,
+            "2 - p": 2 - p,
+            "fitted exponent": slope(sizes, edges),
+            "exact curve's": slope(sizes, exact),
+        }
     ax.set(xlabel="nodes", ylabel="edges", title="Simulated (points) and exact (lines)")
     ax.legend()
     save(fig, "growth")
@@ -63,7 +73,10 @@ def growth():
 def sparse_models(n):
     return {
         "rectangular, p = 0.5": {"link": LINK, "positions": Rectangular(0.5)},
-        "sparse graphon, s = n^-0.5": {"link": links.Scaled(LINK, n**-0.5), "positions": Gaussian(0.5)},
+        "sparse graphon, s = n^-0.5": {
+            "link": links.Scaled(LINK, n**-0.5),
+            "positions": Gaussian(0.5),
+        },
     }
 
 
@@ -71,14 +84,28 @@ def projectivity():
     sizes, (fig, axes) = 100 * 2 ** np.arange(7), figure(1, 3)
     for ax, name in zip(axes, sparse_models(1), strict=False):
         direct, nested = (
-            [x.first(100).network.n_edges for x in lpm.simulate_many(200, n, **sparse_models(n)[name], random_seed=n)]
+            [
+                x.first(100).network.n_edges
+                for x in lpm.simulate_many(200, n, **sparse_models(n)[name], random_seed=n)
+            ]
             for n in (100, 400)
         )
-        ax.hist([direct, nested], 20, histtype="stepfilled", alpha=0.5, label=["100 nodes", "first 100 of 400"])
+        ax.hist(
+            [direct, nested],
+            20,
+            histtype="stepfilled",
+            alpha=0.5,
+            label=["100 nodes", "first 100 of 400"],
+        )
         ax.set(title=name, xlabel="edges")
         ax.legend()
         closed = [
-            np.mean([Statistics(x.network).transitivity for x in lpm.simulate_many(5, int(n), **sparse_models(n)[name], random_seed=1)])
+            np.mean(
+                [
+                    Statistics(x.network).transitivity
+                    for x in lpm.simulate_many(5, int(n), **sparse_models(n)[name], random_seed=1)
+                ]
+            )
             for n in sizes
         ]
         axes[2].semilogx(sizes, closed, "o-", label=name)
@@ -98,11 +125,20 @@ def projectivity():
 def two_clusters(n):
     """Theorem 6: clusters at G / 2 = 2 sqrt(log n) have no ties, whatever their distance."""
     gap = 2 * np.sqrt(np.log(n))
-    return LINK, Sampled(lambda rng, k: rng.normal(0, 0.3, (k, 2)) + np.outer(np.arange(k) % 2 - 0.5, [gap, 0])), 2 * gap
+    return (
+        LINK,
+        Sampled(
+            lambda rng, k: rng.normal(0, 0.3, (k, 2)) + np.outer(np.arange(k) % 2 - 0.5, [gap, 0])
+        ),
+        2 * gap,
+    )
 
 
 CASES = {
-    **{f"Corollary 1, p = {p}": lambda n, p=p: (POLYNOMIAL, Rectangular(p), None) for p in (0.05, 0.25, 0.5, 0.75)},
+    **{
+        f"Corollary 1, p = {p}": lambda n, p=p: (POLYNOMIAL, Rectangular(p), None)
+        for p in (0.05, 0.25, 0.5, 0.75)
+    },
     "Corollary 2, s = 0.05": lambda n: (LINK, Gaussian(0.05), None),
     "Corollary 3, s = 0.02, p = 0.1": lambda n: (links.Scaled(LINK, n**-0.1), Gaussian(0.02), None),
     "Theorem 6": two_clusters,
@@ -120,12 +156,26 @@ def errors():
             fit = model.restricted_mle(radius, restarts=1 if n > 1000 else None, random_seed=1)
             rows.append(theory.errors(fit.positions, truth.positions, link))
         row = {"model": name}
-        for ax, quantity, values in zip(axes, theory.Errors._fields, np.transpose(rows), strict=True):
+        for ax, quantity, values in zip(
+            axes, theory.Errors._fields, np.transpose(rows), strict=True
+        ):
             ax.loglog(sizes, values, "o-", label=name)
-            ax.set(title=quantity, xlabel="nodes", xticks=[500, 2000, 8000], xticklabels=["500", "2,000", "8,000"])
+            ax.set(
+                title=quantity,
+                xlabel="nodes",
+                xticks=[500, 2000, 8000],
+                xticklabels=["500", "2,000", "8,000"],
+            )
             ax.set_xticks([], minor=True)
             row[quantity] = f"{slope(sizes, values):+.2f}"
-        yield row | {"established for": ", ".join(k for k, x in theory.learnability(model)._asdict().items() if x.status == "established") or "none"}
+        yield row | {
+            "established for": ", ".join(
+                k
+                for k, x in theory.learnability(model)._asdict().items()
+                if x.status == "established"
+            )
+            or "none"
+        }
     fig.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     save(fig, "errors")
 
@@ -135,22 +185,43 @@ def graph_roots():
     truths = {
         "block model": kind.from_block_model(blocks, [0.3, 0.7]),
         "mixed membership": kind.from_mixed_membership(blocks, 0.3, size=1000),
-        "smooth graphon": kind.from_graphon(lambda s, t: 0.1 + 0.8 * np.exp(-4 * (s - t) ** 2), 3, 0, resolution=500),
+        "smooth graphon": kind.from_graphon(
+            lambda s, t: 0.1 + 0.8 * np.exp(-4 * (s - t) ** 2), 3, 0, resolution=500
+        ),
     }
     sizes, (fig, ax) = 250 * 2 ** np.arange(5), plt.subplots(figsize=(6, 4), layout="constrained")
     for name, truth in truths.items():
         dims = truth.positive.shape[1], truth.negative.shape[1]
         gaps = [
-            np.mean([roots.wasserstein(roots.embed(truth.sample(int(n), random_seed=k).network, *dims), truth) for k in range(3)])
+            np.mean(
+                [
+                    roots.wasserstein(
+                        roots.embed(truth.sample(int(n), random_seed=k).network, *dims), truth
+                    )
+                    for k in range(3)
+                ]
+            )
             for n in sizes
         ]
         ax.loglog(sizes, gaps, "o-", label=name)
-        yield {"model": name, **{f"n={n}": float(x) for n, x in zip(sizes, gaps, strict=True)}, "slope": slope(sizes, gaps)}
-    ax.set(xlabel="nodes", ylabel="orthogonal Wasserstein distance", xticks=sizes, xticklabels=sizes)
+        yield {
+            "model": name,
+            **{f"n={n}": float(x) for n, x in zip(sizes, gaps, strict=True)},
+            "slope": slope(sizes, gaps),
+        }
+    ax.set(
+        xlabel="nodes", ylabel="orthogonal Wasserstein distance", xticks=sizes, xticklabels=sizes
+    )
     ax.set_xticks([], minor=True)
     ax.legend()
     save(fig, "graph_roots")
 
 
 if __name__ == "__main__":
-    run_parts(windows=windows, growth=growth, projectivity=projectivity, errors=errors, graph_roots=graph_roots)
+    run_parts(
+        windows=windows,
+        growth=growth,
+        projectivity=projectivity,
+        errors=errors,
+        graph_roots=graph_roots,
+    )

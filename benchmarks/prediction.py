@@ -42,26 +42,56 @@ def missing():
         network = public(name)
         pairs = np.random.default_rng(1).permutation(np.concatenate(list(network.dyad_blocks())))
         pairs = pairs[: len(pairs) // 10]
-        y, training, labelled = network.values_at(pairs) > 0, network.hide(pairs), network.label_pairs(pairs)
-        flat = lpm.links.Custom(log_odds=lambda x, b: b + 0 * x, b=lpm.Prior("Normal", mu=0, sigma=3))
+        y, training, labelled = (
+            network.values_at(pairs) > 0,
+            network.hide(pairs),
+            network.label_pairs(pairs),
+        )
+        flat = lpm.links.Custom(
+            log_odds=lambda x, b: b + 0 * x, b=lpm.Prior("Normal", mu=0, sigma=3)
+        )
         models = lpm.Model(training), lpm.Model(training, 1, link=flat, sociality=True)
-        p, baseline = (x.sample(1000, random_seed=1, progressbar=False).predict(labelled) for x in models)
+        p, baseline = (
+            x.sample(1000, random_seed=1, progressbar=False).predict(labelled) for x in models
+        )
         bins = np.digitize(p, [0.01, 0.05, 0.1, 0.2, 0.4, 0.6])
         gaps = np.bincount(bins, y - p) / np.sqrt(np.bincount(bins, p * (1 - p)))
-        losses = [float(-(special.xlogy(y, x) + special.xlog1py(~y, -x)).mean()) for x in (p, baseline)]
-        yield {"network": name, "log loss": losses[0], "degrees only": losses[1], "gap in each bin, in standard errors": gaps.round(1).tolist()}
+        losses = [
+            float(-(special.xlogy(y, x) + special.xlog1py(~y, -x)).mean()) for x in (p, baseline)
+        ]
+        yield {
+            "network": name,
+            "log loss": losses[0],
+            "degrees only": losses[1],
+            "gap in each bin, in standard errors": gaps.round(1).tolist(),
+        }
 
 
 def enron():
-    """The exact fit is given the sampled fit's variances and start, so its time is a lower bound."""
+    """The exact fit gets the sampled fit's variances and start, so its time is a lower bound."""
     training, pairs, tied = split(public("email_enron"), 1)
     model = lpm.Model(training, sociality=True)
     sampled, seconds = timed(model.find_map, random_seed=1)
-    yield {"kernel": "sampled", "seconds": seconds, "AUC": auc(tied, sampled.predict(training.label_pairs(pairs))), "converged": sampled.converged}
+    yield {
+        "kernel": "sampled",
+        "seconds": seconds,
+        "AUC": auc(tied, sampled.predict(training.label_pairs(pairs))),
+        "converged": sampled.converged,
+    }
     found = sampled.summary()["estimate"]
-    model = model.replace(positions=lpm.positions.Gaussian(found["position_variance"]), sociality=found["sociality_variance"])
-    exact, seconds = timed(model.find_map, approximate=False, start=sampled.positions, max_iterations=40, random_seed=1)
-    yield {"kernel": "exact", "seconds": seconds, "AUC": auc(tied, exact.predict(training.label_pairs(pairs))), "converged": exact.converged}
+    model = model.replace(
+        positions=lpm.positions.Gaussian(found["position_variance"]),
+        sociality=found["sociality_variance"],
+    )
+    exact, seconds = timed(
+        model.find_map, approximate=False, start=sampled.positions, max_iterations=40, random_seed=1
+    )
+    yield {
+        "kernel": "exact",
+        "seconds": seconds,
+        "AUC": auc(tied, exact.predict(training.label_pairs(pairs))),
+        "converged": exact.converged,
+    }
 
 
 if __name__ == "__main__":

@@ -22,9 +22,17 @@ def fit_once(n, link, ideal=True):
     truth = degree_twenty(n, link)
     model = lpm.Model(truth.network, link=truth.link, positions=truth.law)
     fit, seconds = timed(model.find_map, random_seed=1)
-    row = {"link": link, "n": n, "seconds": seconds, "converged": fit.converged, "position error": position_error(fit, truth)}
+    row = {
+        "link": link,
+        "n": n,
+        "seconds": seconds,
+        "converged": fit.converged,
+        "position error": position_error(fit, truth),
+    }
     if ideal:
-        row["from the truth"] = position_error(model.find_map(start=truth.positions, approximate=n > 10_000, random_seed=1), truth)
+        row["from the truth"] = position_error(
+            model.find_map(start=truth.positions, approximate=n > 10_000, random_seed=1), truth
+        )
     return row
 
 
@@ -34,14 +42,27 @@ def measured(call):
 
 
 def simulation():
-    return (measured(f"simulate_once({n}, {link!r})") for link in LINKS for n in (100_000, 1_000_000))
+    return (
+        measured(f"simulate_once({n}, {link!r})") for link in LINKS for n in (100_000, 1_000_000)
+    )
 
 
 def networkx():
     truth, ours = degree_twenty(20_000), timed(degree_twenty, 20_000)[1]
     cutoff, places = 5.4 * np.sqrt(np.log(0.9e12)), dict(enumerate(truth.positions.tolist()))
-    theirs = timed(nx.soft_random_geometric_graph, 20_000, cutoff, pos=places, p_dist=lambda x: 0.9 * np.exp(-((x / 5.4) ** 2)))[1]
-    yield {"task": "simulate 20,000 nodes", "bayeslpm, s": ours, "networkx, s": theirs, "ratio": theirs / ours}
+    theirs = timed(
+        nx.soft_random_geometric_graph,
+        20_000,
+        cutoff,
+        pos=places,
+        p_dist=lambda x: 0.9 * np.exp(-((x / 5.4) ** 2)),
+    )[1]
+    yield {
+        "task": "simulate 20,000 nodes",
+        "bayeslpm, s": ours,
+        "networkx, s": theirs,
+        "ratio": theirs / ours,
+    }
 
     def our_statistics(network):
         x = Statistics(network)
@@ -50,12 +71,29 @@ def networkx():
     def their_statistics(graph):
         partners = [len(nx.common_neighbors(graph, *edge)) for edge in graph.edges]
         lengths = dict(nx.all_pairs_shortest_path_length(graph))
-        return nx.degree_histogram(graph), partners, nx.transitivity(graph), nx.number_connected_components(graph), lengths
+        return (
+            nx.degree_histogram(graph),
+            partners,
+            nx.transitivity(graph),
+            nx.number_connected_components(graph),
+            lengths,
+        )
 
-    for name, network in (("dense", standard(1000).network), ("sparse", degree_twenty(1000).network)):
+    for name, network in (
+        ("dense", standard(1000).network),
+        ("sparse", degree_twenty(1000).network),
+    ):
         our_statistics(network)
-        ours, theirs = timed(our_statistics, network)[1], timed(their_statistics, network.to_networkx())[1]
-        yield {"task": f"statistics, 1,000 nodes, {name}", "bayeslpm, s": ours, "networkx, s": theirs, "ratio": theirs / ours}
+        ours, theirs = (
+            timed(our_statistics, network)[1],
+            timed(their_statistics, network.to_networkx())[1],
+        )
+        yield {
+            "task": f"statistics, 1,000 nodes, {name}",
+            "bayeslpm, s": ours,
+            "networkx, s": theirs,
+            "ratio": theirs / ours,
+        }
 
 
 def estimates():
@@ -70,7 +108,9 @@ def real_once(name):
     if name == "email_enron":
         result, seconds = timed(lpm.roots.embed, public(name), 8, 8)
     else:
-        result, seconds = timed(lpm.Model(public(name, bipartite="mode"), sociality=True).find_map, random_seed=1)
+        result, seconds = timed(
+            lpm.Model(public(name, bipartite="mode"), sociality=True).find_map, random_seed=1
+        )
     return {"network": name, "result": repr(result).splitlines()[0], "seconds": seconds}
 
 
@@ -79,4 +119,6 @@ def real():
 
 
 if __name__ == "__main__":
-    run_parts(simulation=simulation, networkx=networkx, estimates=estimates, million=million, real=real)
+    run_parts(
+        simulation=simulation, networkx=networkx, estimates=estimates, million=million, real=real
+    )

@@ -35,11 +35,23 @@ def graspologic():
         seconds = best_time(lambda network=network: lpm.roots.embed(network, 1, 1))
         for algorithm in ("truncated", "randomized"):
             with tempfile.TemporaryDirectory() as folder:
-                sparse.save_npz(Path(folder) / "adjacency.npz", sparse.csr_matrix(network.adjacency()))
-                subprocess.run([os.environ["GRASPOLOGIC_PYTHON"], "-c", THEIRS.format(algorithm=algorithm)], cwd=folder, check=True)
+                sparse.save_npz(
+                    Path(folder) / "adjacency.npz", sparse.csr_matrix(network.adjacency())
+                )
+                subprocess.run(
+                    [os.environ["GRASPOLOGIC_PYTHON"], "-c", THEIRS.format(algorithm=algorithm)],
+                    cwd=folder,
+                    check=True,
+                )
                 theirs = dict(np.load(Path(folder) / "result.npz"))
             gap = np.abs(ours - theirs["z"] * np.sign((ours * theirs["z"]).sum(axis=0))).max()
-            yield {"n": n, "their solver": algorithm, "bayeslpm, s": seconds, "graspologic, s": float(theirs["seconds"]), "largest gap": float(gap)}
+            yield {
+                "n": n,
+                "their solver": algorithm,
+                "bayeslpm, s": seconds,
+                "graspologic, s": float(theirs["seconds"]),
+                "largest gap": float(gap),
+            }
 
 
 if __name__ == "__main__":

@@ -16,7 +16,9 @@ import bayeslpm as lpm
 from bayeslpm.inference.density import C_FUNCTION, Density
 from bayeslpm.parallel import using_cores
 
-CUSTOM = lpm.links.Custom(probability=lambda x, top: top * pt.exp(-x), top=lpm.Prior("Beta", alpha=2, beta=2))
+CUSTOM = lpm.links.Custom(
+    probability=lambda x, top: top * pt.exp(-x), top=lpm.Prior("Beta", alpha=2, beta=2)
+)
 
 
 def seconds_a_gradient(function, data_address, point):
@@ -30,14 +32,23 @@ def seconds_a_gradient(function, data_address, point):
 def race(truth, link="Logistic", extras=False):
     network, options, n = truth.network, {}, truth.network.n_nodes
     if extras:
-        table = pd.DataFrame({"age": np.random.default_rng(0).normal(size=n), "team": np.arange(n) % 4})
+        table = pd.DataFrame(
+            {"age": np.random.default_rng(0).normal(size=n), "team": np.arange(n) % 4}
+        )
         network = lpm.as_network(network, nodes=table)
-        options = {"sociality": True, "covariates": [lpm.covariates.AbsDiff("age"), lpm.covariates.Match("team")]}
-    model = lpm.Model(network, link=CUSTOM if link == "Custom" else getattr(lpm.links, link)(), **options)
+        options = {
+            "sociality": True,
+            "covariates": [lpm.covariates.AbsDiff("age"), lpm.covariates.Match("team")],
+        }
+    model = lpm.Model(
+        network, link=CUSTOM if link == "Custom" else getattr(lpm.links, link)(), **options
+    )
     density = Density(model.to_pymc(), compiled=True)
     point = density.to_point({"position": truth.positions})
     with using_cores(1):
-        times = {"bayeslpm": seconds_a_gradient(density.as_c_function(), density.data_address, point)}
+        times = {
+            "bayeslpm": seconds_a_gradient(density.as_c_function(), density.data_address, point)
+        }
         for form in ("indexed", "gram"):
             plain = nutpie.compile_pymc_model(plain_model(network, form, link, extras))
             function = C_FUNCTION(plain.compiled_logp_func.address)
@@ -70,7 +81,12 @@ def threads():
     for cores in (1, 2):
         with using_cores(cores):
             times.append(best_time(evaluate, 0.5))
-    yield {"n": 5000, "one thread, s": times[0], "two threads, s": times[1], "ratio": times[0] / times[1]}
+    yield {
+        "n": 5000,
+        "one thread, s": times[0],
+        "two threads, s": times[1],
+        "ratio": times[0] / times[1],
+    }
 
 
 def large_gradient():
@@ -95,29 +111,61 @@ def draws():
     network, options = standard(500).network, {"chains": 2, "draws": 1000, "cores": 1}
     lpm.Model(standard(30).network).sample(20, progressbar=False)
     nutpie.compile_pymc_model(plain_model(network, "indexed"))
-    ours = efficiency(lambda: lpm.Model(network).sample(**options, progressbar=False, random_seed=1).idata)
-    yield dict(zip(["", "CPU s", "intercept", "median distance"], ["bayeslpm", *map(float, ours)], strict=True))
+    ours = efficiency(
+        lambda: lpm.Model(network).sample(**options, progressbar=False, random_seed=1).idata
+    )
+    yield dict(
+        zip(
+            ["", "CPU s", "intercept", "median distance"],
+            ["bayeslpm", *map(float, ours)],
+            strict=True,
+        )
+    )
     plain = efficiency(
-        lambda: nutpie.sample(nutpie.compile_pymc_model(plain_model(network, "indexed")), **options, progress_bar=False, seed=1)
+        lambda: nutpie.sample(
+            nutpie.compile_pymc_model(plain_model(network, "indexed")),
+            **options,
+            progress_bar=False,
+            seed=1,
+        )
     )
     for name, row in (("plain PyMC", plain), ("ratio", np.divide(ours, plain))):
         yield dict(enumerate([name, *map(float, row)]))
 
 
+SCRIPT = """
+from numba.core import event
+compiled = event.RecordingListener()
+event.register("numba:compile", compiled)
+import common, networkx as nx, pymc as pm, bayeslpm as lpm
+network = lpm.as_network(nx.karate_club_graph())
+options = dict(draws=1000, chains=4, random_seed=1, progressbar=False)
+{}
+print(len(compiled.buffer) // 2)
+"""
+
+
 def second_run():
     """Whole processes on the karate club, each after a first run has filled the caches."""
-    start = "import networkx as nx, common; G = nx.karate_club_graph(); import bayeslpm as lpm, pymc as pm; "
-    scripts = {
-        "bayeslpm": "lpm.Model(G).sample(1000, random_seed=1, progressbar=False).summary()",
-        "plain PyMC": "pm.sample(1000, chains=4, random_seed=1, progressbar=False, quiet=True, model=common.plain_model(lpm.as_network(G), 'indexed'))",
+    lines = {
+        "bayeslpm": "lpm.Model(network).sample(**options).summary()",
+        "plain PyMC": "pm.sample(**options, model=common.plain_model(network, 'indexed'))",
     }
-    listen = "from numba.core import event; compiled = event.RecordingListener(); event.register('numba:compile', compiled); "
-    for name, script in scripts.items():
-        command = [sys.executable, "-c", f"{listen}{start}{script}; print(len(compiled.buffer) // 2)"]
+    for name, line in lines.items():
+        command = [sys.executable, "-c", SCRIPT.format(line)]
         for _ in range(2):
-            done, seconds = timed(subprocess.run, command, check=True, capture_output=True, cwd=Path(__file__).parent)
+            done, seconds = timed(
+                subprocess.run, command, check=True, capture_output=True, cwd=Path(__file__).parent
+            )
         yield {"": name, "seconds": seconds, "functions compiled": int(done.stdout.split()[-1])}
 
 
 if __name__ == "__main__":
-    run_parts(gradient=gradient, links=links, threads=threads, memory=memory, second_run=second_run, draws=draws)
+    run_parts(
+        gradient=gradient,
+        links=links,
+        threads=threads,
+        memory=memory,
+        second_run=second_run,
+        draws=draws,
+    )

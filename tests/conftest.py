@@ -12,7 +12,12 @@ import bayeslpm as lpm
 
 matplotlib.use("Agg")
 settings.register_profile(
-    "quick", max_examples=25, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    max_examples=25,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
 
@@ -36,7 +41,9 @@ def public(data):
     def read(name, directed=False, **options):
         nodes = data / "networks" / f"{name}.nodes.csv"
         path = data / "networks" / f"{name}.edges.csv"
-        return lpm.read_network(path, directed=directed, nodes=nodes if nodes.exists() else None, **options)
+        return lpm.read_network(
+            path, directed=directed, nodes=nodes if nodes.exists() else None, **options
+        )
 
     return read
 

@@ -25,8 +25,12 @@ def test_statistics_equal_networkx(n, p, seed, directed):
     assert ours.transitivity == pytest.approx(nx.transitivity(plain))
     assert ours.components == nx.number_connected_components(plain)
     assert ours.degree.tolist() == nx.degree_histogram(graph)
-    assert counted(ours.shared_partners) == Counter(len(nx.common_neighbors(plain, *e)) for e in plain.edges)
-    lengths = Counter(x for _, row in nx.all_pairs_shortest_path_length(graph) for x in row.values())
+    assert counted(ours.shared_partners) == Counter(
+        len(nx.common_neighbors(plain, *e)) for e in plain.edges
+    )
+    lengths = Counter(
+        x for _, row in nx.all_pairs_shortest_path_length(graph) for x in row.values()
+    )
     lengths[0] = n * n - lengths.total()
     assert counted(ours.geodesics()) == +lengths
     if directed and graph.edges:
@@ -35,7 +39,9 @@ def test_statistics_equal_networkx(n, p, seed, directed):
 
 
 def test_hubs_are_flagged_and_sociality_mends_them(karate_fit):
-    check = lpm.posterior_predictive_check(karate_fit, statistics={"own": lambda x: x.degrees[11]}, random_seed=1)
+    check = lpm.posterior_predictive_check(
+        karate_fit, statistics={"own": lambda x: x.degrees[11]}, random_seed=1
+    )
     assert check.verdict("max_degree") == "hubs are underpredicted: try sociality"
     assert check.verdict("edges") == "ok" and check.summary().loc["own", "observed"] == 1
     assert check.distribution("geodesics").loc["unreachable", "mean"] > 0
@@ -46,7 +52,9 @@ def test_hubs_are_flagged_and_sociality_mends_them(karate_fit):
 
 
 def test_checks_pass_on_data_from_the_model_with_pairs_missing():
-    truth = lpm.simulate(70, link=lpm.links.Logistic(1.0), positions=lpm.positions.Gaussian(2.0), random_seed=3)
+    truth = lpm.simulate(
+        70, link=lpm.links.Logistic(1.0), positions=lpm.positions.Gaussian(2.0), random_seed=3
+    )
     hidden = [(i, j) for i in range(70) for j in range(i) if (i + j) % 3 == 0]
     network = lpm.as_network(truth.network, missing=hidden)
     check = lpm.posterior_predictive_check(lpm.Model(network).sample(**QUIET), random_seed=1)
@@ -57,21 +65,38 @@ def test_checks_pass_on_data_from_the_model_with_pairs_missing():
 def test_a_star_heavy_network_is_flagged_by_a_plug_in_check():
     fit = lpm.Model(nx.barabasi_albert_graph(150, 2, seed=1)).find_map(random_seed=1)
     check = lpm.posterior_predictive_check(fit, random_seed=1)
-    assert check.kind == "plug-in" and "sociality" in check.verdict("max_degree") and "sociality" in check.verdict("degree")
+    assert (
+        check.kind == "plug-in"
+        and "sociality" in check.verdict("max_degree")
+        and "sociality" in check.verdict("degree")
+    )
 
 
 @pytest.mark.parametrize("method", ["map", pytest.param("nuts", marks=pytest.mark.slow)])
 def test_compare_finds_the_dimension(method):
-    truth = lpm.simulate(150, link=lpm.links.Logistic(1.0), positions=lpm.positions.Gaussian(4.0), random_seed=1)
-    table = lpm.compare(lpm.Model(truth.network).variants(dim=[1, 2, 3, 4]), method=method, random_seed=1)
+    truth = lpm.simulate(
+        150, link=lpm.links.Logistic(1.0), positions=lpm.positions.Gaussian(4.0), random_seed=1
+    )
+    table = lpm.compare(
+        lpm.Model(truth.network).variants(dim=[1, 2, 3, 4]), method=method, random_seed=1
+    )
     print(table.to_string())
-    assert table.index[-1] == "dim=1" and table.loc["dim=1", "elpd_diff"] < -4 * table.loc["dim=1", "se_diff"]
+    assert (
+        table.index[-1] == "dim=1"
+        and table.loc["dim=1", "elpd_diff"] < -4 * table.loc["dim=1", "se_diff"]
+    )
     assert table.loc["dim=2", "tied"] and table.loc["dim=2", "calibration"] < 0.15
 
 
 def test_sampling_absent_pairs_gives_the_same_score(monkeypatch):
     link = lpm.links.Logistic(-1.5)
-    models = {"m": lpm.Model(lpm.simulate(600, link=link, positions=lpm.positions.Gaussian(2.0), random_seed=1).network)}
+    models = {
+        "m": lpm.Model(
+            lpm.simulate(
+                600, link=link, positions=lpm.positions.Gaussian(2.0), random_seed=1
+            ).network
+        )
+    }
     options = {"method": "map", "folds": 3, "restarts": 1, "random_seed": 1}
     full = lpm.compare(models, **options).iloc[0]
     monkeypatch.setattr(comparison, "_MOST_DYADS_SCORED", 0)
@@ -99,7 +124,9 @@ def test_a_forecast_covers_the_grown_network():
     fit = lpm.Model(whole.first(60), **options).sample(300, **QUIET)
     table = lpm.forecast(fit, 120, random_seed=1).summary(0.99)
     for name in ("edges", "transitivity"):
-        assert table.loc[name, "lower"] < getattr(Statistics(whole), name) < table.loc[name, "upper"]
+        assert (
+            table.loc[name, "lower"] < getattr(Statistics(whole), name) < table.loc[name, "upper"]
+        )
     assert table.loc["edges", "upper"] < 1.7 * table.loc["edges", "lower"]
 
 
@@ -109,11 +136,20 @@ def test_a_dask_cluster_gives_the_serial_results(karate, karate_map):
     jobs = [
         lambda x: karate.sample(40, executor=x, **QUIET).draws()["position"],
         lambda x: karate.find_map(executor=x, random_seed=1).positions.to_numpy(),
-        lambda x: lpm.compare({"m": karate}, folds=2, method="map", executor=x, random_seed=1)["elpd"],
+        lambda x: lpm.compare({"m": karate}, folds=2, method="map", executor=x, random_seed=1)[
+            "elpd"
+        ],
         lambda x: lpm.simulate_many(3, 30, executor=x, random_seed=1)[2].network.edges,
-        lambda x: lpm.posterior_predictive_check(karate_map, 30, executor=x, random_seed=1).replicated["degree"],
+        lambda x: lpm.posterior_predictive_check(
+            karate_map, 30, executor=x, random_seed=1
+        ).replicated["degree"],
     ]
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         for job in jobs:
             np.testing.assert_array_equal(job(client.get_executor()), job(None))

@@ -23,7 +23,9 @@ import bayeslpm as lpm
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-MODULES = ["bayeslpm"] + [x.name for x in pkgutil.walk_packages(lpm.__path__, "bayeslpm.") if "__main__" not in x.name]
+MODULES = ["bayeslpm"] + [
+    x.name for x in pkgutil.walk_packages(lpm.__path__, "bayeslpm.") if "__main__" not in x.name
+]
 
 
 def blocks(page, language):
@@ -31,7 +33,9 @@ def blocks(page, language):
 
 
 @pytest.mark.examples
-@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python") + blocks(x, "sh")], ids=lambda x: x.name)
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if blocks(x, "python") + blocks(x, "sh")], ids=lambda x: x.name
+)
 def test_pages(page, tmp_path):
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for language, command in (("python", [sys.executable, "-c"]), ("sh", ["bash", "-ec"])):
@@ -72,5 +76,10 @@ def test_notebooks(path, tmp_path):
 
 def test_every_public_name_has_its_own_docstring():
     public = [getattr(lpm, name) for name in lpm.__all__]
-    public += [getattr(x, name) for x in public if inspect.ismodule(x) for name in getattr(x, "__all__", [])]
+    public += [
+        getattr(x, name)
+        for x in public
+        if inspect.ismodule(x)
+        for name in getattr(x, "__all__", [])
+    ]
     assert not [x for x in public if not x.__doc__ or x.__doc__.startswith(f"{x.__name__}(")]

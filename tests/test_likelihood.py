@@ -47,7 +47,15 @@ def test_fused_equals_plain_for_every_link(name, dim):
     assert_fused_equals_plain(lpm.Model(attributed(), dim, link=LINKS[name]), (0.01, 1, 5, 300))
 
 
-@pytest.mark.parametrize(("name", "values"), [("logistic", {"intercept": 35}), ("logistic", {"intercept": -900}), ("logistic", {"intercept": 900}), ("gaussian", {"tau": 14})])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("logistic", {"intercept": 35}),
+        ("logistic", {"intercept": -900}),
+        ("logistic", {"intercept": 900}),
+        ("gaussian", {"tau": 14}),
+    ],
+)
 def test_fused_equals_plain_near_certainty(name, values):
     assert_fused_equals_plain(lpm.Model(attributed(), link=LINKS[name]), (1e-3, 1), **values)
 
@@ -67,7 +75,9 @@ def test_fused_equals_plain_with_every_option(family):
     terms += [covariates.Dyadic(sparse.random_array((30, 30), density=0.1, rng=rng), "sparse")]
     network = attributed(directed=True, missing=[(0, 1), (5, 2), (9, 29)])
     law = lpm.positions.Mixture(2)
-    assert_fused_equals_plain(lpm.Model(network, family=family, covariates=terms, sociality=True, positions=law))
+    assert_fused_equals_plain(
+        lpm.Model(network, family=family, covariates=terms, sociality=True, positions=law)
+    )
 
 
 def test_fused_equals_plain_when_bipartite():
@@ -75,15 +85,22 @@ def test_fused_equals_plain_when_bipartite():
     nx.set_node_attributes(graph, {node: len(node) for node in graph}, "size")
     network = lpm.as_network(graph, bipartite=True, missing=[("E1", "Flora Price")])
     assert network.n_dyads == 18 * 14 - 1
-    assert_fused_equals_plain(lpm.Model(network, sociality=True, covariates=[covariates.Sum("size")]))
+    assert_fused_equals_plain(
+        lpm.Model(network, sociality=True, covariates=[covariates.Sum("size")])
+    )
 
 
 @pytest.mark.parametrize(
     "formula",
-    [lambda x, b: b - pt.erf(x) - pt.gammaln(x + 1), lambda x, b: b - (x * pt.constant([0.5, 1.5]) ** 2).sum()],
+    [
+        lambda x, b: b - pt.erf(x) - pt.gammaln(x + 1),
+        lambda x, b: b - (x * pt.constant([0.5, 1.5]) ** 2).sum(),
+    ],
 )
 def test_a_link_that_cannot_be_vectorised_still_works(formula):
-    assert_fused_equals_plain(lpm.Model(attributed(), link=links.Custom(log_odds=formula, b=POSITIVE)))
+    assert_fused_equals_plain(
+        lpm.Model(attributed(), link=links.Custom(log_odds=formula, b=POSITIVE))
+    )
 
 
 @pytest.mark.parametrize(
@@ -99,30 +116,50 @@ def test_a_link_that_cannot_be_vectorised_still_works(formula):
 def test_links_match_their_formulas(link, formula):
     network, z = attributed(), np.random.default_rng(0).normal(size=(30, 2))
     terms = stats.bernoulli.logpmf(network.adjacency().toarray(), formula(distances(z)))
-    assert lpm.Model(network, link=link).log_likelihood(z) == pytest.approx(np.triu(terms, 1).sum(), rel=1e-12)
+    assert lpm.Model(network, link=link).log_likelihood(z) == pytest.approx(
+        np.triu(terms, 1).sum(), rel=1e-12
+    )
 
 
 @pytest.mark.parametrize(
     ("function", "expected", "x"),
     [
         (pt.exp, np.exp, np.linspace(-700, 700, 10_001)),
-        (pt.expm1, np.expm1, np.concatenate([np.geomspace(1e-300, 700, 5000), -np.geomspace(1e-300, 1e4, 5000)])),
-        (pt.log, np.log, np.concatenate([np.geomspace(1e-300, 1e300, 5001), np.linspace(0.5, 2, 5001), [0, np.inf, -1]])),
-        (pt.log1p, np.log1p, np.concatenate([np.geomspace(1e-300, 1e300, 5001), np.linspace(-1, 2, 5001)])),
+        (
+            pt.expm1,
+            np.expm1,
+            np.concatenate([np.geomspace(1e-300, 700, 5000), -np.geomspace(1e-300, 1e4, 5000)]),
+        ),
+        (
+            pt.log,
+            np.log,
+            np.concatenate(
+                [np.geomspace(1e-300, 1e300, 5001), np.linspace(0.5, 2, 5001), [0, np.inf, -1]]
+            ),
+        ),
+        (
+            pt.log1p,
+            np.log1p,
+            np.concatenate([np.geomspace(1e-300, 1e300, 5001), np.linspace(-1, 2, 5001)]),
+        ),
         (pt.softplus, lambda x: np.logaddexp(0, x), np.linspace(-700, 900, 10_001)),
         (pt.sigmoid, special.expit, np.linspace(-700, 900, 10_001)),
     ],
 )
 def test_vector_mathematics_is_accurate(function, expected, x):
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(LinkCurve(links.Custom(log_odds=function)).log_odds(x), expected(x), rtol=4e-15)
+        np.testing.assert_allclose(
+            LinkCurve(links.Custom(log_odds=function)).log_odds(x), expected(x), rtol=4e-15
+        )
 
 
 def test_tiny_log_likelihoods_keep_their_digits():
     z = np.random.default_rng(0).normal(size=(12, 2))
     for graph, sign in ((nx.empty_graph(12), -1), (nx.complete_graph(12), 1)):
         expected = -np.triu(np.logaddexp(0, -sign * (sign * 60 - distances(z))), 1).sum()
-        assert lpm.Model(graph).log_likelihood(z, intercept=sign * 60) == pytest.approx(expected, rel=1e-12, abs=0)
+        assert lpm.Model(graph).log_likelihood(z, intercept=sign * 60) == pytest.approx(
+            expected, rel=1e-12, abs=0
+        )
 
 
 @pytest.mark.parametrize("name", LINKS)
@@ -135,13 +172,17 @@ def test_coincident_points_are_finite(name):
 
 def test_certain_ties_give_zero_or_minus_infinity_but_never_nan():
     for link in (links.Gaussian(1.0), links.Scaled(links.Gaussian(0.9), 5.0)):
-        assert lpm.Model(nx.complete_graph(5), link=link).log_likelihood(np.zeros((5, 2))) == pytest.approx(0)
+        assert lpm.Model(nx.complete_graph(5), link=link).log_likelihood(
+            np.zeros((5, 2))
+        ) == pytest.approx(0)
         assert lpm.Model(nx.path_graph(5), link=link).log_likelihood(np.zeros((5, 2))) < -400
 
 
 def test_each_dyad_counts_once():
     for graph, dyads in ((nx.path_graph(4), 6), (nx.path_graph(4, nx.DiGraph), 12)):
-        assert lpm.Model(graph, 1).log_likelihood(np.zeros((4, 1)), intercept=0) == pytest.approx(dyads * np.log(0.5))
+        assert lpm.Model(graph, 1).log_likelihood(np.zeros((4, 1)), intercept=0) == pytest.approx(
+            dyads * np.log(0.5)
+        )
 
 
 @given(st.integers(5, 40), st.integers(0, 10**6), st.floats(-5, 5))
@@ -150,7 +191,9 @@ def test_rigid_motions_and_relabelling_change_nothing(n, seed, intercept):
     z, order = rng.normal(0, 3, (n, 2)), rng.permutation(n)
     moved = z[order] @ stats.ortho_group.rvs(2, random_state=rng) + rng.normal(size=2)
     shuffled = lpm.Model(lpm.as_network(graph, order=order.tolist()))
-    assert shuffled.log_likelihood(moved, intercept=intercept) == pytest.approx(lpm.Model(graph).log_likelihood(z, intercept=intercept), rel=1e-10)
+    assert shuffled.log_likelihood(moved, intercept=intercept) == pytest.approx(
+        lpm.Model(graph).log_likelihood(z, intercept=intercept), rel=1e-10
+    )
 
 
 def test_an_edited_formula_is_not_served_from_the_cache():
@@ -175,13 +218,24 @@ def test_threads_do_not_change_the_result():
 def test_sampled_pairs_estimate_the_likelihood_without_bias(directed):
     rng = np.random.default_rng(0)
     blank = lpm.as_network(nx.empty_graph(1200), directed=directed)
-    model = lpm.Model(blank, link=links.Polynomial(1.1, 2), positions=lpm.positions.Gaussian(60.0), sociality=0.3)
+    model = lpm.Model(
+        blank, link=links.Polynomial(1.1, 2), positions=lpm.positions.Gaussian(60.0), sociality=0.3
+    )
     truth = model.simulate(random_seed=0)
-    likelihood, values = model.replace(truth.network).likelihood, {**truth.parameters, "position": truth.positions}
+    likelihood, values = (
+        model.replace(truth.network).likelihood,
+        {**truth.parameters, "position": truth.positions},
+    )
     features, parameters = likelihood.arrays({k: np.asarray(x)[None] for k, x in values.items()})
 
     def total(table):
-        return sum_pairs(likelihood.formula.gradient(()), features[0], likelihood.formula.n_free, parameters[0], table)[0][0]
+        return sum_pairs(
+            likelihood.formula.gradient(()),
+            features[0],
+            likelihood.formula.n_free,
+            parameters[0],
+            table,
+        )[0][0]
 
     sampler = SampledPairs(likelihood, likelihood.table)
     tables = [sampler.table(values, rng) for _ in range(20)]

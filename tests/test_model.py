@@ -29,10 +29,19 @@ def with_attribute(**columns):
         (lambda: lpm.Model(KARATE, 2.5), "`dim`"),
         (lambda: lpm.Model(nx.empty_graph(1)), "no observed pair"),
         (lambda: lpm.Model(KARATE, family="gamma"), "`family`"),
-        (lambda: lpm.Model(nx.Graph([(0, 1, {"weight": -1}), (1, 2)]), 1), r"\(0, 1\) has weight -1"),
-        (lambda: lpm.Model(nx.Graph([(0, 1, {"weight": 1.5}), (1, 2)]), 1, family="poisson"), r"\(0, 1\).*whole"),
+        (
+            lambda: lpm.Model(nx.Graph([(0, 1, {"weight": -1}), (1, 2)]), 1),
+            r"\(0, 1\) has weight -1",
+        ),
+        (
+            lambda: lpm.Model(nx.Graph([(0, 1, {"weight": 1.5}), (1, 2)]), 1, family="poisson"),
+            r"\(0, 1\).*whole",
+        ),
         (lambda: lpm.Model(KARATE, family=lpm.families.Binomial(3)), "`trials`"),
-        (lambda: lpm.Model(KARATE, link=links.Custom(probability=lambda x: 2 * pt.exp(-x))), r"\[0, 1\]"),
+        (
+            lambda: lpm.Model(KARATE, link=links.Custom(probability=lambda x: 2 * pt.exp(-x))),
+            r"\[0, 1\]",
+        ),
         (lambda: lpm.Model(KARATE, link=links.Scaled(links.Gaussian())), "told apart"),
         (lambda: lpm.Model(KARATE, positions=lpm.positions.HalfLine()), "dim=1"),
         (lambda: lpm.Model(KARATE).restricted_mle(), "`radius`"),
@@ -42,9 +51,21 @@ def with_attribute(**columns):
         (lambda: links.Polynomial(c=0.5), "`c`"),
         (lambda: lpm.Prior("Nrmal"), "PyMC distribution"),
         (lambda: lpm.Prior("Normal", sd=1), "arguments"),
-        (lambda: lpm.Model(with_attribute(a=[1, 2, 3]), covariates=[covariates.Sum("a")]), "Node 3.*'a'"),
-        (lambda: lpm.Model(with_attribute(a=range(6), b=range(3, 15, 2)), covariates=[covariates.Sum("a"), covariates.Sum("b")]), "'sum_b' is collinear with.*'sum_a'"),
-        (lambda: lpm.Model(with_attribute(a="x" * 6), covariates=[covariates.Match("a")]), "the intercept"),
+        (
+            lambda: lpm.Model(with_attribute(a=[1, 2, 3]), covariates=[covariates.Sum("a")]),
+            "Node 3.*'a'",
+        ),
+        (
+            lambda: lpm.Model(
+                with_attribute(a=range(6), b=range(3, 15, 2)),
+                covariates=[covariates.Sum("a"), covariates.Sum("b")],
+            ),
+            "'sum_b' is collinear with.*'sum_a'",
+        ),
+        (
+            lambda: lpm.Model(with_attribute(a="x" * 6), covariates=[covariates.Match("a")]),
+            "the intercept",
+        ),
         (lambda: lpm.Model(KARATE, covariates=[covariates.Sender("club")]), "directed"),
         (lambda: lpm.Model(KARATE, covariates=[covariates.AbsDiff("club")]), "use Match"),
         (lambda: lpm.Model(KARATE, covariates=[covariates.Dyadic(np.tri(34))]), "asymmetric"),
@@ -58,13 +79,22 @@ def test_bad_models_are_explained(build, message):
 
 def test_printing_shows_the_equation_and_every_prior():
     text = repr(lpm.Model(attributed(), sociality=True, covariates=[covariates.Match("team")]))
-    for part in ("|z_i - z_j|", "intercept ~", "position_variance ~", "sociality_variance ~", "coefficient[match_team] ~", "30 nodes"):
+    for part in (
+        "|z_i - z_j|",
+        "intercept ~",
+        "position_variance ~",
+        "sociality_variance ~",
+        "coefficient[match_team] ~",
+        "30 nodes",
+    ):
         assert part in text
 
 
 def test_default_coefficient_priors_follow_the_scale():
     small, large = (
-        lpm.Model(with_attribute(a=unit * np.arange(6.0)), covariates=[covariates.AbsDiff("a")]).likelihood.coefficients["absdiff_a"]
+        lpm.Model(
+            with_attribute(a=unit * np.arange(6.0)), covariates=[covariates.AbsDiff("a")]
+        ).likelihood.coefficients["absdiff_a"]
         for unit in (1, 1000)
     )
     assert small.arguments["sigma"] == pytest.approx(1000 * large.arguments["sigma"])
@@ -76,13 +106,22 @@ def test_the_plain_model_works_with_pymc_tools():
             return pm.Normal(name, -40, 0.1)
 
     with lpm.Model(KARATE, link=links.Logistic(Foreign())).to_pymc(fused=False):
-        prior = pm.sample_prior_predictive(3, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"})
+        prior = pm.sample_prior_predictive(
+            3, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"}
+        )
     assert prior["prior_predictive"]["ties"].shape == (1, 3, 561)
     assert not prior["prior_predictive"]["ties"].any()
 
 
 def test_what_cannot_fit_is_refused():
-    model = lpm.Model(lpm.simulate(30_000, link=links.Gaussian(0.9), positions=lpm.positions.Rectangular(1.0), random_seed=0).network)
+    model = lpm.Model(
+        lpm.simulate(
+            30_000,
+            link=links.Gaussian(0.9),
+            positions=lpm.positions.Rectangular(1.0),
+            random_seed=0,
+        ).network
+    )
     with pytest.raises(ValueError, match="find_map"):
         model.sample()
     with pytest.raises(MemoryError, match=r"GB.*fewer `draws`"):

@@ -51,14 +51,18 @@ def test_attributes_join_by_label():
 
 
 def test_repeats_add_up_and_mirror_images_do_not():
-    edges = pd.DataFrame([("a", "b", 2), ("b", "a", 2), ("b", "c", 1), ("b", "c", 4), ("c", "c", 1)])
+    edges = pd.DataFrame(
+        [("a", "b", 2), ("b", "a", 2), ("b", "c", 1), ("b", "c", 4), ("c", "c", 1)]
+    )
     network = lpm.as_network(edges.set_axis(["From", "To", "Weight"], axis=1), directed=False)
     assert network.weights.tolist() == [2, 5]
     assert len(network.notes) == 3
 
 
 def test_order_and_first():
-    network = lpm.as_network(nx.path_graph("abcd"), order="d c b a".split(), missing=[("a", "d")])
+    network = lpm.as_network(
+        nx.path_graph("abcd"), order=["d", "c", "b", "a"], missing=[("a", "d")]
+    )
     assert edge_set(network.first(2)) == {frozenset("cd")}
     assert (network.n_dyads, network.first(3).n_dyads) == (5, 3)
 
@@ -70,7 +74,7 @@ def test_two_mode_matrix():
 
 def test_networks_are_immutable():
     network = lpm.as_network(nx.karate_club_graph())
-    network.attributes.drop(columns="club", inplace=True)
+    network.attributes.pop("club")
     assert "club" in network.attributes
     with pytest.raises(ValueError, match="read-only"):
         network.edges[0, 0] = 3

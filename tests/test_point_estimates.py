@@ -13,7 +13,9 @@ from bayeslpm import links, positions
 @pytest.mark.parametrize("dim", [2, 8])
 @pytest.mark.parametrize("name", ["karate", "dolphins"])
 def test_map_does_not_collapse(name, dim, request):
-    network = nx.karate_club_graph() if name == "karate" else request.getfixturevalue("public")(name)
+    network = (
+        nx.karate_club_graph() if name == "karate" else request.getfixturevalue("public")(name)
+    )
     model = lpm.Model(network, dim)
     mode, draws = model.find_map(random_seed=1), model.sample(500, random_seed=2, progressbar=False)
     ratio = mode.draws()["position_variance"][0] / draws.draws()["position_variance"].mean()
@@ -27,7 +29,10 @@ def test_no_small_step_improves_the_mode(karate, karate_map):
     values = {name: x[0] for name, x in karate_map.draws().items()}
 
     def height(z):
-        return karate.log_likelihood(z, intercept=values["intercept"]) - (z**2).sum() / 2 / values["position_variance"]
+        return (
+            karate.log_likelihood(z, intercept=values["intercept"])
+            - (z**2).sum() / 2 / values["position_variance"]
+        )
 
     steps = np.random.default_rng(0).normal(0, 0.01, (20, 34, 2))
     assert max(height(values["position"] + step) for step in steps) < height(values["position"])
@@ -51,12 +56,16 @@ def test_the_restricted_mle_reaches_the_boundary_and_has_no_prior():
     assert fit.predict(itertools.combinations(graph, 2)).sum() == pytest.approx(78, abs=0.1)
 
 
-@pytest.mark.parametrize(("n", "seed"), [(400, 0), *(pytest.param(2000, s, marks=pytest.mark.slow) for s in range(10))])
+@pytest.mark.parametrize(
+    ("n", "seed"), [(400, 0), *(pytest.param(2000, s, marks=pytest.mark.slow) for s in range(10))]
+)
 def test_the_restricted_mle_does_as_well_as_a_start_at_the_truth(n, seed):
     options = {"link": links.Polynomial(1.1, 2), "positions": positions.Rectangular(0.5)}
     truth = lpm.simulate(n, **options, random_seed=seed)
     model = lpm.Model(truth.network, **options)
-    found, ideal = (model.restricted_mle(start=x, random_seed=seed) for x in (None, truth.positions))
+    found, ideal = (
+        model.restricted_mle(start=x, random_seed=seed) for x in (None, truth.positions)
+    )
     errors = [position_error(x.positions, truth.positions) for x in (found, ideal)]
     print(n, seed, errors)
     assert found.converged and ideal.converged
@@ -67,15 +76,25 @@ def test_sampled_pairs_find_the_exact_mode():
     link = links.Polynomial(1.1, 2, 5.3)
     truth = lpm.simulate(1200, link=link, positions=positions.Rectangular(1.0), random_seed=1)
     model = lpm.Model(truth.network, link=link)
-    sampled, exact = (model.find_map(approximate=x, restarts=1, random_seed=1) for x in (True, False))
-    assert position_error(sampled.positions, truth.positions) < 1.1 * position_error(exact.positions, truth.positions)
+    sampled, exact = (
+        model.find_map(approximate=x, restarts=1, random_seed=1) for x in (True, False)
+    )
+    assert position_error(sampled.positions, truth.positions) < 1.1 * position_error(
+        exact.positions, truth.positions
+    )
     assert "sampled" in repr(sampled) and sampled.diagnostics["logp_error"] > 0
-    np.testing.assert_allclose(sampled.approximate_uncertainty().median(), exact.approximate_uncertainty().median(), rtol=0.1)
+    np.testing.assert_allclose(
+        sampled.approximate_uncertainty().median(),
+        exact.approximate_uncertainty().median(),
+        rtol=0.1,
+    )
 
 
 @pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
 def test_approximate_uncertainty_is_close_to_nuts():
-    truth = lpm.simulate(150, link=links.Logistic(2), positions=positions.Gaussian(2.0), random_seed=1)
+    truth = lpm.simulate(
+        150, link=links.Logistic(2), positions=positions.Gaussian(2.0), random_seed=1
+    )
     model = lpm.Model(truth.network)
     exact = model.sample(300, random_seed=1, progressbar=False).nodes["sd"]
     assert 0.75 < (model.find_map(random_seed=1).approximate_uncertainty() / exact).median() < 1.1

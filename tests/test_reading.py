@@ -10,22 +10,42 @@ from scipy.io import mmwrite
 import bayeslpm as lpm
 
 EDGES = "source,target,weight\n007,NA,2\nNA,Müller,1\nMüller,007,3\nMüller,#x,1\n#x,d,1\n"
-MATRIX = ",007,NA,Müller,#x,d\n007,0,2,3,0,0\nNA,2,0,1,0,0\nMüller,3,1,0,1,0\n#x,0,0,1,0,1\nd,0,0,0,1,0\n"
+MATRIX = """\
+,007,NA,Müller,#x,d
+007,0,2,3,0,0
+NA,2,0,1,0,0
+Müller,3,1,0,1,0
+#x,0,0,1,0,1
+d,0,0,0,1,0
+"""
 NODES = "id,age,team\nd,5,red\n007,1,red\nNA,2,blue\nMüller,3,red\n#x,4,blue\nlone,6,red\n"
-WEIGHTS = {frozenset(k): w for *k, w in [("007", "NA", 2), ("NA", "Müller", 1), ("Müller", "007", 3), ("Müller", "#x", 1), ("#x", "d", 1)]}
+WEIGHTS = {
+    frozenset(k): w
+    for *k, w in [
+        ("007", "NA", 2),
+        ("NA", "Müller", 1),
+        ("Müller", "007", 3),
+        ("Müller", "#x", 1),
+        ("#x", "d", 1),
+    ]
+}
 WAYS = {
     "clean": lambda text: text,
     "semicolons": lambda text: text.replace(",", ";"),
     "tabs": lambda text: text.replace(",", "\t"),
     "spaces": lambda text: text.replace(",", "   "),
     "padded": lambda text: text.replace(",", " , "),
-    "capitals": lambda text: text.replace("source,target,weight", "SOURCE,Target,WEIGHT").replace("id,", "ID,"),
+    "capitals": lambda text: text.replace("source,target,weight", "SOURCE,Target,WEIGHT").replace(
+        "id,", "ID,"
+    ),
     "comments": lambda text: "# made today\n% by us\n" + text + "# the end\n",
     "title": lambda text: "Our survey of 2024\n\n" + text,
     "padded title": lambda text: "Our survey,,\n,,\n" + text,
     "empty rows": lambda text: text.replace("\n", "\n\n,,\n"),
     "bom and crlf": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-    "quoted": lambda text: "\n".join(",".join(f'"{x}"' for x in line.split(",")) for line in text.splitlines()),
+    "quoted": lambda text: "\n".join(
+        ",".join(f'"{x}"' for x in line.split(",")) for line in text.splitlines()
+    ),
     "trailing separator": lambda text: text.replace("\n", ",\n"),
 }
 
@@ -40,7 +60,9 @@ def write(tmp_path):
 
 
 def weights(network):
-    return dict(zip(map(frozenset, network.label_pairs(network.edges)), network.weights, strict=True))
+    return dict(
+        zip(map(frozenset, network.label_pairs(network.edges)), network.weights, strict=True)
+    )
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -48,11 +70,21 @@ def weights(network):
 def test_ordinary_files_give_the_same_network(text, way, write):
     network = lpm.read_network(write(WAYS[way](text)), nodes=write(WAYS[way](NODES), "nodes.csv"))
     assert weights(network) == WEIGHTS and not network.directed
-    assert network.attributes["age"].to_dict() == {"007": 1, "NA": 2, "Müller": 3, "#x": 4, "d": 5, "lone": 6}
+    assert network.attributes["age"].to_dict() == {
+        "007": 1,
+        "NA": 2,
+        "Müller": 3,
+        "#x": 4,
+        "d": 5,
+        "lone": 6,
+    }
 
 
 def test_no_header_gzip_and_decimal_commas(write):
-    assert weights(lpm.read_network(write(gzip.compress(EDGES.split("\n", 1)[1].encode()), "x.gz"))) == WEIGHTS
+    assert (
+        weights(lpm.read_network(write(gzip.compress(EDGES.split("\n", 1)[1].encode()), "x.gz")))
+        == WEIGHTS
+    )
     assert lpm.read_network(write("from;to;weight\na;b;1,5\nb;c;2\n")).weights.tolist() == [1.5, 2]
     bare = lpm.read_network(write("0 1 0 0\n1 0 1 0\n0 1 0 NA\n0 0 NA 0\n"))
     assert (bare.edges.tolist(), bare.missing.tolist()) == ([[0, 1], [1, 2]], [[2, 3]])
@@ -66,9 +98,17 @@ def test_it_says_what_was_merged_and_dropped(write):
 
 @given(st.integers(6, 12), st.integers(0, 1000), st.booleans())
 def test_libraries_files_round_trip(tmp_path_factory, n, seed, directed):
-    graph, folder = nx.gnp_random_graph(n, 0.5, seed=seed, directed=directed), tmp_path_factory.mktemp("files")
+    graph, folder = (
+        nx.gnp_random_graph(n, 0.5, seed=seed, directed=directed),
+        tmp_path_factory.mktemp("files"),
+    )
     expected = edge_set(lpm.as_network(graph))
-    for write_to in (nx.write_gml, nx.write_graphml, nx.write_pajek, lambda g, path: nx.to_pandas_adjacency(g).to_csv(path)):
+    for write_to in (
+        nx.write_gml,
+        nx.write_graphml,
+        nx.write_pajek,
+        lambda g, path: nx.to_pandas_adjacency(g).to_csv(path),
+    ):
         write_to(graph, folder / "graph")
         assert edge_set(lpm.read_network(folder / "graph")) == expected
     mmwrite(folder / "graph.mtx", nx.to_scipy_sparse_array(graph))

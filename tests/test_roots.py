@@ -40,11 +40,16 @@ def test_the_block_model():
     [
         (np.minimum, [1 / ((k - 0.5) * np.pi) ** 2 for k in (1, 2, 3)]),
         (lambda s, t: (s + t) / 2, [0.538675, -0.038675]),
-        (lambda s, t: 0.9 * np.exp(-0.5 * (stats.norm.ppf(s) - stats.norm.ppf(t)) ** 2), [0.556231, 0.212461, 0.081153]),
+        (
+            lambda s, t: 0.9 * np.exp(-0.5 * (stats.norm.ppf(s) - stats.norm.ppf(t)) ** 2),
+            [0.556231, 0.212461, 0.081153],
+        ),
     ],
 )
 def test_graphon_eigenvalues(graphon, expected):
-    assert Roots.from_graphon(graphon, resolution=1500).eigenvalues[:3] == pytest.approx(expected, abs=5e-6)
+    assert Roots.from_graphon(graphon, resolution=1500).eigenvalues[:3] == pytest.approx(
+        expected, abs=5e-6
+    )
 
 
 def test_truncation_reports_what_it_loses():
@@ -55,14 +60,24 @@ def test_truncation_reports_what_it_loses():
 
 def test_degree_correction_and_mixing_keep_their_products():
     corrected = Roots.from_degree_corrected(B, [0.5, 1.0], [0.3, 0.7])
-    np.testing.assert_allclose((corrected.points * corrected.signs) @ corrected.points.T, np.kron(B, [[0.25, 0.5], [0.5, 1]]))
+    np.testing.assert_allclose(
+        (corrected.points * corrected.signs) @ corrected.points.T,
+        np.kron(B, [[0.25, 0.5], [0.5, 1]]),
+    )
     mixed = Roots.from_mixed_membership(B, 1.0)
-    assert within_error([mixed.sample(60, sparsity=0.5, random_seed=k).network.density for k in range(40)], B.mean() / 2)
+    assert within_error(
+        [mixed.sample(60, sparsity=0.5, random_seed=k).network.density for k in range(40)],
+        B.mean() / 2,
+    )
 
 
 def test_constant_graphons_attain_the_cut_bound():
     one, less = Roots.from_block_model([[1]]), Roots.from_block_model([[0.81]])
-    assert (roots.wasserstein(one, less), roots.cut_distance(one, less), roots.cut_bound(one, less)) == pytest.approx((0.1, 0.19, 0.19))
+    assert (
+        roots.wasserstein(one, less),
+        roots.cut_distance(one, less),
+        roots.cut_bound(one, less),
+    ) == pytest.approx((0.1, 0.19, 0.19))
 
 
 @given(st.integers(0, 10**6))
@@ -79,14 +94,30 @@ def test_the_distance_is_symmetric_invariant_and_bounds_the_cut(seed):
 
 def test_the_embedding_matches_a_dense_decomposition_and_nears_the_truth():
     small, large = (BLOCKS.sample(n, random_seed=1).network for n in (250, 1000))
-    embedding, (values, vectors) = roots.embed(small, 1, 1), np.linalg.eigh(small.adjacency().toarray())
-    np.testing.assert_allclose(np.abs(embedding.coordinates), np.abs(vectors * np.sqrt(np.abs(values)))[:, [-1, 0]], atol=1e-9)
-    np.testing.assert_allclose(embedding.place(small.to_networkx()[7]), embedding.coordinates.loc[7], atol=1e-9)
+    embedding, (values, vectors) = (
+        roots.embed(small, 1, 1),
+        np.linalg.eigh(small.adjacency().toarray()),
+    )
+    np.testing.assert_allclose(
+        np.abs(embedding.coordinates),
+        np.abs(vectors * np.sqrt(np.abs(values)))[:, [-1, 0]],
+        atol=1e-9,
+    )
+    np.testing.assert_allclose(
+        embedding.place(small.to_networkx()[7]), embedding.coordinates.loc[7], atol=1e-9
+    )
     assert roots.wasserstein(large, BLOCKS) < 0.7 * roots.wasserstein(small, BLOCKS)
     assert roots.wasserstein(small, large) < 0.15
 
 
-@pytest.mark.parametrize(("source", "expected"), [(Roots.from_block_model([[0.05]]), (1, 0)), (Roots.from_block_model([[0.5]]), (1, 0)), (BLOCKS, (1, 1))])
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (Roots.from_block_model([[0.05]]), (1, 0)),
+        (Roots.from_block_model([[0.5]]), (1, 0)),
+        (BLOCKS, (1, 1)),
+    ],
+)
 @pytest.mark.parametrize("runs", [3, pytest.param(100, marks=pytest.mark.slow)])
 def test_automatic_dimensions(source, expected, runs):
     embeddings = (roots.embed(source.sample(1000, random_seed=k).network) for k in range(runs))
@@ -115,7 +146,9 @@ def test_krein_converges_and_beats_distance_when_opposites_attract():
     network = Roots.from_block_model([[0.05, 0.5], [0.5, 0.1]]).sample(60, random_seed=1).network
     krein = lpm.Model(network, link=lpm.links.Krein(1, 1))
     assert krein.sample(random_seed=1, progressbar=False).converged
-    table = lpm.compare({"distance": lpm.Model(network), "krein": krein}, folds=3, max_draws=300, random_seed=1)
+    table = lpm.compare(
+        {"distance": lpm.Model(network), "krein": krein}, folds=3, max_draws=300, random_seed=1
+    )
     print(table)
     assert list(table.index) == ["krein", "distance"] and not table.loc["distance", "tied"]
 

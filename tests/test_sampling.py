@@ -23,13 +23,17 @@ def latentnet_model(saved):
     graph = nx.empty_graph(saved["n"], nx.DiGraph if saved["directed"] else nx.Graph)
     graph.add_edges_from(saved["edges"])
     prior, terms = saved["prior"], []
-    variance = Prior("InverseGamma", alpha=prior["inverse_gamma_shape"], beta=prior["inverse_gamma_scale"])
+    variance = Prior(
+        "InverseGamma", alpha=prior["inverse_gamma_shape"], beta=prior["inverse_gamma_scale"]
+    )
     law = positions.Gaussian(variance)
     if "Z_pK" in prior:
         law = positions.Mixture(3, variance, prior["Z_mean_var"], prior["Z_pK"])
     if saved["covariates"]:
         nx.set_node_attributes(graph, dict(enumerate(saved["covariates"]["wealth"])), "wealth")
-        terms = [covariates.AbsDiff("wealth", Prior("Normal", mu=0, sigma=prior["beta_var"][1] ** 0.5))]
+        terms = [
+            covariates.AbsDiff("wealth", Prior("Normal", mu=0, sigma=prior["beta_var"][1] ** 0.5))
+        ]
     return lpm.Model(graph, positions=law, covariates=terms)
 
 
@@ -48,16 +52,26 @@ def test_the_posterior_agrees_with_latentnet(name, reference):
             error = np.hypot(az.mcse(draws, method=statistic), theirs[f"mcse_{statistic}"])
             assert abs(value - theirs[statistic]) < 3.5 * error
     pairs = list(itertools.combinations(range(saved["n"]), 2))
-    gap = np.abs(fit.predict(pairs) - np.array(saved["edge_probability"])[tuple(zip(*pairs, strict=True))]).max()
+    gap = np.abs(
+        fit.predict(pairs) - np.array(saved["edge_probability"])[tuple(zip(*pairs, strict=True))]
+    ).max()
     print(name, "largest gap in edge probability", gap)
     assert gap < 0.03
     if "clustering" in saved:
         groups = saved["clustering"]["known_group"]
-        assert len(set(zip(groups, fit.nodes["cluster"], strict=True))) == fit.nodes["cluster"].nunique() == 3
+        assert (
+            len(set(zip(groups, fit.nodes["cluster"], strict=True)))
+            == fit.nodes["cluster"].nunique()
+            == 3
+        )
         assert fit.memberships().max(axis=1).min() > 0.7
-        np.testing.assert_allclose(fit.coclustering(), saved["clustering"]["coclustering"], atol=0.05)
+        np.testing.assert_allclose(
+            fit.coclustering(), saved["clustering"]["coclustering"], atol=0.05
+        )
         centres = fit.positions.groupby(fit.nodes["cluster"]).mean()
-        np.testing.assert_allclose(posterior["cluster_mean"].mean(["chain", "draw"]), centres, atol=0.7)
+        np.testing.assert_allclose(
+            posterior["cluster_mean"].mean(["chain", "draw"]), centres, atol=0.7
+        )
 
 
 def test_the_default_fit_is_converged_aligned_and_ready_for_arviz(karate_fit):
@@ -71,7 +85,9 @@ def test_the_default_fit_is_converged_aligned_and_ready_for_arviz(karate_fit):
 
 
 def test_predictions_average_over_draws(karate_fit):
-    assert karate_fit.predict(itertools.combinations(range(34), 2)).sum() == pytest.approx(78, abs=2)
+    assert karate_fit.predict(itertools.combinations(range(34), 2)).sum() == pytest.approx(
+        78, abs=2
+    )
     draws = karate_fit.draws()
     gaps = np.linalg.norm(draws["position"][:, 3] - draws["position"][:, 30], axis=1)
     expected = special.expit(draws["intercept"] - gaps).mean()
@@ -102,7 +118,9 @@ def test_without_data_the_sampler_returns_the_prior():
     pairs = list(itertools.combinations(range(12), 2))
     network = lpm.as_network(nx.empty_graph(12), missing=pairs[1:])
     with pytest.warns(UserWarning, match="coordinates"):
-        model = lpm.Model(network, link=links.Logistic(Prior("Normal", mu=-60, sigma=1)), sociality=True)
+        model = lpm.Model(
+            network, link=links.Logistic(Prior("Normal", mu=-60, sigma=1)), sociality=True
+        )
     draws = model.sample(2000, **QUIET).draws()
     for name, centre in (("position_variance", 1), ("sociality_variance", 0)):
         assert np.log(draws[name]).mean() == pytest.approx(centre, abs=0.12)
@@ -113,11 +131,15 @@ def test_without_data_the_sampler_returns_the_prior():
 def test_the_seed_decides_everything(karate):
     one, two = (karate.sample(50, cores=cores, **QUIET).idata for cores in (1, 2))
     assert one.identical(two)
-    assert karate.find_map(random_seed=3, cores=1).idata.identical(karate.find_map(random_seed=3, cores=2).idata)
+    assert karate.find_map(random_seed=3, cores=1).idata.identical(
+        karate.find_map(random_seed=3, cores=2).idata
+    )
 
 
 def test_a_short_run_is_flagged_with_names_and_a_remedy():
-    with pytest.warns(lpm.ConvergenceWarning, match=r"(?s)disagree on where.*'[A-Z]\w+'.*Leave out `draws`"):
+    with pytest.warns(
+        lpm.ConvergenceWarning, match=r"(?s)disagree on where.*'[A-Z]\w+'.*Leave out `draws`"
+    ):
         assert not lpm.Model(nx.les_miserables_graph()).sample(40, **QUIET).converged
 
 
@@ -128,7 +150,7 @@ def test_one_node_in_two_places_is_caught():
     assert not diagnose(network, {"position": position}, watched, 0, None).problems
     assert "diverged" in diagnose(network, {"position": position}, watched, 0.01, None).problems[0]
     position[0, :, 41] += 2
-    assert diagnose(network, {"position": position}, watched, 0, None).node_rhat[41] > 1.2
+    assert diagnose(network, {"position": position}, watched, 0, None).unstable == [41]
 
 
 def test_sampling_goes_on_until_its_budget_and_thins(karate, monkeypatch):
@@ -165,7 +187,15 @@ def test_isolates_and_odd_labels():
     assert fit.predict(pairs) == pytest.approx([fit.predict([pair[::-1]])[0] for pair in pairs])
 
 
-@pytest.mark.parametrize("graph", [nx.empty_graph(8), nx.complete_graph(8), nx.star_graph(5), nx.gnp_random_graph(60, 0.15, seed=1)])
+@pytest.mark.parametrize(
+    "graph",
+    [
+        nx.empty_graph(8),
+        nx.complete_graph(8),
+        nx.star_graph(5),
+        nx.gnp_random_graph(60, 0.15, seed=1),
+    ],
+)
 def test_structureless_graphs_mix(graph):
     model = lpm.Model(graph)
     assert model.sample(**QUIET).converged
@@ -173,12 +203,24 @@ def test_structureless_graphs_mix(graph):
 
 
 def test_sender_and_receiver_are_not_swapped():
-    blank = lpm.as_network(nx.empty_graph(60, nx.DiGraph), nodes=pd.DataFrame({"x": np.linspace(-1, 1, 60)}))
+    blank = lpm.as_network(
+        nx.empty_graph(60, nx.DiGraph), nodes=pd.DataFrame({"x": np.linspace(-1, 1, 60)})
+    )
     terms = [covariates.Sender("x", 1.5), covariates.Receiver("x", 0.0)]
-    network = lpm.Model(blank, link=links.Logistic(0.5), positions=positions.Gaussian(1.0), covariates=terms).simulate(random_seed=1).network
+    network = (
+        lpm.Model(
+            blank, link=links.Logistic(0.5), positions=positions.Gaussian(1.0), covariates=terms
+        )
+        .simulate(random_seed=1)
+        .network
+    )
     assert (network.edges[:, 0] >= 30).mean() > 0.65
-    fit = lpm.Model(network, covariates=[covariates.Sender("x"), covariates.Receiver("x")]).find_map(random_seed=1)
-    assert fit.summary()["estimate"][["coefficient[sender_x]", "coefficient[receiver_x]"]].tolist() == pytest.approx([1.5, 0], abs=0.35)
+    fit = lpm.Model(
+        network, covariates=[covariates.Sender("x"), covariates.Receiver("x")]
+    ).find_map(random_seed=1)
+    assert fit.summary()["estimate"][
+        ["coefficient[sender_x]", "coefficient[receiver_x]"]
+    ].tolist() == pytest.approx([1.5, 0], abs=0.35)
 
 
 SLOW = pytest.mark.slow
@@ -202,38 +244,78 @@ def test_parameters_are_recovered_with_every_option(true, free):
 
     def terms(*values):
         a, b, c = values or [None] * 3
-        return [covariates.AbsDiff("age", a), covariates.Match("team", b), covariates.Dyadic(matrix, prior=c)]
+        return [
+            covariates.AbsDiff("age", a),
+            covariates.Match("team", b),
+            covariates.Dyadic(matrix, prior=c),
+        ]
 
     law = positions.Mixture(2, 0.5, 3.0)
-    truth = lpm.Model(blank, link=links.Logistic(1.0), family=true, covariates=terms(-0.5, 1.0, 0.3), sociality=0.3, positions=law).simulate(random_seed=2)
-    model = lpm.Model(truth.network, family=free, covariates=terms(), sociality=True, positions=positions.Mixture(2))
-    draws, mode = model.sample(300, chains=2, **QUIET).draws(), model.find_map(restarts=2, random_seed=1).draws()
+    truth = lpm.Model(
+        blank,
+        link=links.Logistic(1.0),
+        family=true,
+        covariates=terms(-0.5, 1.0, 0.3),
+        sociality=0.3,
+        positions=law,
+    ).simulate(random_seed=2)
+    model = lpm.Model(
+        truth.network,
+        family=free,
+        covariates=terms(),
+        sociality=True,
+        positions=positions.Mixture(2),
+    )
+    draws, mode = (
+        model.sample(300, chains=2, **QUIET).draws(),
+        model.find_map(restarts=2, random_seed=1).draws(),
+    )
     for name in ["intercept", "coefficient", "sender_variance", *model.family.parameters]:
-        assert (np.abs(draws[name].mean(axis=0) - truth.parameters[name]) < 3.5 * draws[name].std(axis=0)).all()
+        assert (
+            np.abs(draws[name].mean(axis=0) - truth.parameters[name])
+            < 3.5 * draws[name].std(axis=0)
+        ).all()
     np.testing.assert_allclose(mode["coefficient"][0], [-0.5, 1.0, 0.3], atol=0.35)
     assert np.corrcoef(draws["sender"].mean(axis=0), truth.parameters["sender"])[0, 1] > 0.5
 
 
 @pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
-@pytest.mark.parametrize(("law", "dim"), [(positions.Ball(3.0), 2), (positions.Rectangular(0.5), 2), pytest.param(positions.HalfLine(), 1, marks=SLOW)], ids=str)
+@pytest.mark.parametrize(
+    ("law", "dim"),
+    [
+        (positions.Ball(3.0), 2),
+        (positions.Rectangular(0.5), 2),
+        pytest.param(positions.HalfLine(), 1, marks=SLOW),
+    ],
+    ids=str,
+)
 def test_bounded_laws_hold_in_the_models_frame(law, dim):
-    link = links.Gaussian(0.9, 4 / dim)
-    truth = lpm.simulate(50, dim, link=link, positions=law, random_seed=1)
+    link = links.Gaussian(0.9, 2.0 if dim == 2 else 4.0)
+    truth = lpm.simulate(80, dim, link=link, positions=law, random_seed=1)
     model = lpm.Model(truth.network, dim, link=link, positions=law)
     for fit in (model.sample(300, chains=2, **QUIET), model.find_map(random_seed=1)):
         draws = fit.draws(20, aligned=False)
         for s, z in enumerate(draws["position"]):
             inside = z.mean(axis=0) + (z - z.mean(axis=0)) * (1 - 1e-9)
             assert np.isfinite(law.log_density(inside, {k: x[s] for k, x in draws.items()})).all()
-        assert np.corrcoef(distances(fit.positions).ravel(), distances(truth.positions).ravel())[0, 1] > 0.9
+        assert (
+            np.corrcoef(distances(fit.positions).ravel(), distances(truth.positions).ravel())[0, 1]
+            > 0.9
+        )
 
 
 def test_new_nodes_are_placed_as_exact_integration_would(karate_map):
     placed = karate_map.place([0, 1, 2], unobserved=[3], random_seed=1)
     values = {name: x[0] for name, x in karate_map.draws().items()}
     grid = np.stack(np.meshgrid(*[np.linspace(-9, 9, 181)] * 2), axis=-1).reshape(-1, 2)
-    p = special.expit(values["intercept"] - np.linalg.norm(grid[:, None] - values["position"], axis=-1))
-    weights = p[:, :3].prod(axis=1) * (1 - p[:, 4:]).prod(axis=1) * np.exp(-(grid**2).sum(axis=1) / 2 / values["position_variance"])
+    p = special.expit(
+        values["intercept"] - np.linalg.norm(grid[:, None] - values["position"], axis=-1)
+    )
+    weights = (
+        p[:, :3].prod(axis=1)
+        * (1 - p[:, 4:]).prod(axis=1)
+        * np.exp(-(grid**2).sum(axis=1) / 2 / values["position_variance"])
+    )
     weights /= weights.sum()
     np.testing.assert_allclose(placed.position, weights @ grid, atol=0.2)
     np.testing.assert_allclose(placed.sd, np.sqrt(weights @ (grid - weights @ grid) ** 2), rtol=0.2)
@@ -250,7 +332,9 @@ def test_top_ties_match_brute_force(karate_map):
     scores = pd.Series(karate_map.predict(absent), absent).sort_values(ascending=False)
     assert karate_map.top_ties(5)["expected"].tolist() == pytest.approx(scores.head(5).tolist())
     own = scores[[9 in pair for pair in scores.index]]
-    assert karate_map.top_ties(3, node=9)["expected"].tolist() == pytest.approx(own.head(3).tolist())
+    assert karate_map.top_ties(3, node=9)["expected"].tolist() == pytest.approx(
+        own.head(3).tolist()
+    )
 
 
 def test_pointwise_log_likelihood_sums_to_the_whole(karate, karate_fit):

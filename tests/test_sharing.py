@@ -18,7 +18,17 @@ import xarray as xr
 import bayeslpm as lpm
 from bayeslpm import cli, report
 
-AWKWARD = ["<script>alert(1)</script>", "$x_1$", "$\\broken{$", "=1+1", -5, (1, "a"), "Müller", "007", 2.5]
+AWKWARD = [
+    "<script>alert(1)</script>",
+    "$x_1$",
+    "$\\broken{$",
+    "=1+1",
+    -5,
+    (1, "a"),
+    "Müller",
+    "007",
+    2.5,
+]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +36,9 @@ def awkward_fit():
     graph = nx.relabel_nodes(nx.karate_club_graph(), dict(enumerate(AWKWARD)))
     for k, node in enumerate(graph):
         graph.nodes[node].update(kind=AWKWARD[k % 3], born=datetime.date(2000, 1, 1 + k % 9))
-    return lpm.Model(lpm.as_network(graph, missing=[("007", -5)])).sample(random_seed=1, progressbar=False)
+    return lpm.Model(lpm.as_network(graph, missing=[("007", -5)])).sample(
+        random_seed=1, progressbar=False
+    )
 
 
 def pixels(ax):
@@ -39,23 +51,43 @@ def test_a_loaded_fit_behaves_as_the_original(awkward_fit, tmp_path):
     loaded, pairs = lpm.load(tmp_path / "fit.nc"), [((1, "a"), -5), ("=1+1", 33)]
     loaded.save(tmp_path / "fit.nc")
     assert loaded.network.nodes == awkward_fit.network.nodes
-    assert repr(loaded.model) == repr(awkward_fit.model) and loaded.idata.identical(awkward_fit.idata)
+    assert repr(loaded.model) == repr(awkward_fit.model) and loaded.idata.identical(
+        awkward_fit.idata
+    )
     pd.testing.assert_frame_equal(loaded.network.attributes, awkward_fit.network.attributes)
     assert (loaded.predict(pairs) == awkward_fit.predict(pairs)).all()
     assert (pixels(loaded.plot(color="kind")) == pixels(awkward_fit.plot(color="kind"))).all()
-    checks = [lpm.posterior_predictive_check(x, 10, random_seed=1).summary() for x in (loaded, awkward_fit)]
+    checks = [
+        lpm.posterior_predictive_check(x, 10, random_seed=1).summary()
+        for x in (loaded, awkward_fit)
+    ]
     pd.testing.assert_frame_equal(*checks)
-    assert "intercept" in az.summary(az.from_netcdf(tmp_path / "fit.nc"), var_names="intercept").index
+    assert (
+        "intercept" in az.summary(az.from_netcdf(tmp_path / "fit.nc"), var_names="intercept").index
+    )
 
 
 def test_every_component_is_saved_and_a_custom_link_is_checked(tmp_path):
     def link(rate):
-        return lpm.links.Custom(log_odds=lambda x, b: b - rate * pt.log1p(x), b=lpm.Prior("Normal", mu=0, sigma=3))
+        return lpm.links.Custom(
+            log_odds=lambda x, b: b - rate * pt.log1p(x), b=lpm.Prior("Normal", mu=0, sigma=3)
+        )
 
     network = lpm.as_network(nx.davis_southern_women_graph(), bipartite=True)
     terms = [lpm.covariates.Dyadic(np.random.default_rng(0).normal(size=(18, 14)), "noise")]
-    model = lpm.Model(network, link=link(2), covariates=terms, sociality=True, positions=lpm.positions.Mixture(2), family="poisson")
-    fit, path, pairs = model.find_map(restarts=2, random_seed=1), tmp_path / "fit.nc", [("E3", "Flora Price")]
+    model = lpm.Model(
+        network,
+        link=link(2),
+        covariates=terms,
+        sociality=True,
+        positions=lpm.positions.Mixture(2),
+        family="poisson",
+    )
+    fit, path, pairs = (
+        model.find_map(restarts=2, random_seed=1),
+        tmp_path / "fit.nc",
+        [("E3", "Flora Price")],
+    )
     fit.save(path)
     loaded = lpm.load(path, link=link(2))
     assert loaded.predict(pairs) == fit.predict(pairs) and repr(loaded.model) == repr(model)
@@ -104,22 +136,35 @@ def test_labels_stay_text(awkward_fit, tmp_path):
     with open(tmp_path / "positions.csv", encoding="utf-8") as file:
         written = [row[0] for row in csv.reader(file)][1:10]
     assert written == [str(x).replace("=1+1", "'=1+1") for x in AWKWARD]
-    page = report.render(awkward_fit, lpm.posterior_predictive_check(awkward_fit, 10), "<b>", "kind")
-    assert "<script" not in page and "<b></" not in page and "&lt;script&gt;" in page and "http:" not in page
+    page = report.render(
+        awkward_fit, lpm.posterior_predictive_check(awkward_fit, 10), "<b>", "kind"
+    )
+    assert (
+        "<script" not in page
+        and "<b></" not in page
+        and "&lt;script&gt;" in page
+        and "http:" not in page
+    )
     assert not any(text.get_parse_math() for text in awkward_fit.plot().texts)
     assert awkward_fit.to_networkx().nodes[(1, "a")]["z1"] == awkward_fit.positions["z1"].iloc[5]
 
 
 def test_plots_draw_on_the_given_axes(karate_fit):
     _, (left, right) = plt.subplots(1, 2)
-    assert karate_fit.plot(ax=left, color="degree") is left and lpm.plots.link(karate_fit, ax=right) is right
+    assert (
+        karate_fit.plot(ax=left, color="degree") is left
+        and lpm.plots.link(karate_fit, ax=right) is right
+    )
     np.testing.assert_allclose(left.collections[-1].get_offsets(), karate_fit.positions)
     fitted, observed = (line.get_ydata() for line in right.lines)
     np.testing.assert_allclose(fitted, observed, atol=0.12)
 
 
 def test_help_needs_no_pymc():
-    script = "import sys\nfrom bayeslpm.cli import main\ntry: main(['fit', '--help'])\nfinally: print('pymc' in sys.modules)"
+    script = (
+        "import sys\nfrom bayeslpm.cli import main\n"
+        "try: main(['fit', '--help'])\nfinally: print('pymc' in sys.modules)"
+    )
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert "--sociality" in output and output.endswith("False\n")
 

@@ -61,12 +61,20 @@ def compare(
     >>> lpm.compare(models, method="map", random_seed=1).shape
     (2, 8)
     """
-    if not isinstance(models, Mapping) or not models or not all(isinstance(x, Model) for x in models.values()):
-        raise TypeError("`compare` takes {name: Model}, and refits each. For a fit, pass fit.model.")
+    if (
+        not isinstance(models, Mapping)
+        or not models
+        or not all(isinstance(x, Model) for x in models.values())
+    ):
+        raise TypeError(
+            "`compare` takes {name: Model}, and refits each. For a fit, pass fit.model."
+        )
     first, rng = next(iter(models.values())), np.random.default_rng(random_seed)
     for name, model in models.items():
         if not _same_data(first, model):
-            raise ValueError(f"The model {name!r} describes other data than the first; compare like with like.")
+            raise ValueError(
+                f"The model {name!r} describes other data than the first; compare like with like."
+            )
     method = method or ("nuts" if first.network.n_nodes <= _MOST_NODES_SAMPLED else "map")
     if method not in ("nuts", "map"):
         raise ValueError(f'`method` must be "nuts" or "map"; got {method!r}.')
@@ -87,7 +95,10 @@ def compare(
             "converged": np.mean(converged),
         }
     ranked = sorted(models, key=lambda name: -(weights @ scores[name]))
-    totals = [[*_total(scores[x], weights), *_total(scores[x] - scores[ranked[0]], weights)] for x in ranked]
+    totals = [
+        [*_total(scores[x], weights), *_total(scores[x] - scores[ranked[0]], weights)]
+        for x in ranked
+    ]
     table = pd.DataFrame(totals, ranked, ["elpd", "se", "elpd_diff", "se_diff"])
     table["tied"] = -table["elpd_diff"] <= 2 * table["se_diff"]
     return table.join(pd.DataFrame.from_dict(rows, orient="index"))
@@ -96,7 +107,8 @@ def compare(
 def _same_data(first: Model, second: Model) -> bool:
     a, b = first.network, second.network
     return (
-        (a.nodes, a.directed, a.n_dyads, first.family.sparse) == (b.nodes, b.directed, b.n_dyads, second.family.sparse)
+        (a.nodes, a.directed, a.n_dyads, first.family.sparse)
+        == (b.nodes, b.directed, b.n_dyads, second.family.sparse)
         and np.array_equal(a.edges, b.edges)
         and np.array_equal(a.missing, b.missing)
         and np.array_equal(first.family.response(a.weights), second.family.response(b.weights))
@@ -115,7 +127,9 @@ def _choose_pairs(model: Model, folds: int, rng: np.random.Generator) -> _Scored
     y = model.likelihood.design.response(pairs)
     # Hiding ties at a higher rate than absent pairs lowers the fitted odds by a known factor.
     correction = (1 - share / folds) / (1 - 1 / folds)
-    return _Scored(pairs, y, np.where(y == 0, 1 / share, 1), rng.permutation(len(y)) % folds, correction)
+    return _Scored(
+        pairs, y, np.where(y == 0, 1 / share, 1), rng.permutation(len(y)) % folds, correction
+    )
 
 
 def absent_pairs(network: Network, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -134,7 +148,8 @@ def _score_fold(
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         training = model.replace(model.network.hide(pairs))
         if method == "nuts":
-            fit = training.sample(**{"max_draws": 2000, "progressbar": False} | options, random_seed=seed)
+            options = {"max_draws": 2000, "progressbar": False} | options
+            fit = training.sample(**options, random_seed=seed)
         else:
             fit = training.find_map(**options, random_seed=seed)
     likelihood, arrays = training.likelihood, fit.arrays(1000)

@@ -27,14 +27,38 @@ SURPRISING = 0.02
 _MORE_STRUCTURE = "try a higher `dim`, another link, or clusters"
 # What to say when the observed value is above the replicates, and when it is below them.
 _VERDICTS = {
-    "edges": ("ties are underpredicted: free the link's parameters", "ties are overpredicted: free the link's parameters"),
-    "max_degree": ("hubs are underpredicted: try sociality", "degrees are more even than the model allows"),
-    "isolates": ("isolates are underpredicted: try sociality", "isolates are overpredicted: were they left out of the data?"),
-    "triangles": (f"triangles are underpredicted: {_MORE_STRUCTURE}", "triangles are overpredicted: try sociality or links.Krein"),
-    "transitivity": (f"clustering is underpredicted: {_MORE_STRUCTURE}", "clustering is overpredicted: try sociality or links.Krein"),
-    "reciprocity": ("mutual ties are underpredicted: consider the undirected network", "mutual ties are overpredicted: try sociality or Sender and Receiver"),
-    "components": ("the network is more fragmented than predicted: try sociality", "the network is better connected than predicted: was it cut to one component?"),
-    "squared_weight": ("large values are underpredicted: try NegativeBinomial or sociality", "values vary less than predicted: try another family"),
+    "edges": (
+        "ties are underpredicted: free the link's parameters",
+        "ties are overpredicted: free the link's parameters",
+    ),
+    "max_degree": (
+        "hubs are underpredicted: try sociality",
+        "degrees are more even than the model allows",
+    ),
+    "isolates": (
+        "isolates are underpredicted: try sociality",
+        "isolates are overpredicted: were they left out of the data?",
+    ),
+    "triangles": (
+        f"triangles are underpredicted: {_MORE_STRUCTURE}",
+        "triangles are overpredicted: try sociality or links.Krein",
+    ),
+    "transitivity": (
+        f"clustering is underpredicted: {_MORE_STRUCTURE}",
+        "clustering is overpredicted: try sociality or links.Krein",
+    ),
+    "reciprocity": (
+        "mutual ties are underpredicted: consider the undirected network",
+        "mutual ties are overpredicted: try sociality or Sender and Receiver",
+    ),
+    "components": (
+        "the network is more fragmented than predicted: try sociality",
+        "the network is better connected than predicted: was it cut to one component?",
+    ),
+    "squared_weight": (
+        "large values are underpredicted: try NegativeBinomial or sociality",
+        "values vary less than predicted: try another family",
+    ),
     "degree": ("the degrees are not reproduced: try sociality",) * 2,
     "in_degree": ("the in-degrees are not reproduced: try sociality",) * 2,
     "out_degree": ("the out-degrees are not reproduced: try sociality",) * 2,

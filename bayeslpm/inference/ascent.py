@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayeslpm.inference import reflections
 from bayeslpm.inference.landscape import Climb, Landscape
 from bayeslpm.likelihood.approximate import SampledPairs
 from bayeslpm.likelihood.loops import PairTable
@@ -12,6 +13,7 @@ from bayeslpm.likelihood.loops import PairTable
 _ROUND = 40
 _SAMPLED_ROUND = 15
 _AVERAGED = 4
+_MOST_SWEEPS = 4
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ def highest(summits: list[Summit]) -> Summit:
     return max(summits, key=lambda summit: summit.value)
 
 
+def is_rugged(summits: list[Summit]) -> bool:
+    """Whether restarts ended at clearly different heights."""
+    return bool(np.ptp([summit.value for summit in summits]) > 3)
+
+
 @dataclass
 class Ascent:
     """Climbs on every pair of `pairs`, for at most `budget` iterations at a time."""
@@ -40,14 +47,25 @@ class Ascent:
     def table(self, point: np.ndarray, rng: np.random.Generator) -> PairTable:
         return self.pairs
 
-    def step(self, point: np.ndarray, rng: np.random.Generator, softness: float = 1) -> tuple[Climb, np.ndarray]:
+    def step(
+        self, point: np.ndarray, rng: np.random.Generator, softness: float = 1
+    ) -> tuple[Climb, np.ndarray]:
         """One short climb, and the nodes' precision where it began."""
         landscape, table = self.landscape, self.table(point, rng)
-        precision, density = landscape.precision(point, table), landscape.objective(softness * landscape.rough, table)
-        return landscape.climb(density, point, precision, min(_SAMPLED_ROUND, self.budget)), precision
+        precision, density = (
+            landscape.precision(point, table),
+            landscape.objective(softness * landscape.rough, table),
+        )
+        return landscape.climb(
+            density, point, precision, min(_SAMPLED_ROUND, self.budget)
+        ), precision
 
     def ascend(
-        self, point: np.ndarray, rng: np.random.Generator, tolerance: float = 0.1, softness: float = 1
+        self,
+        point: np.ndarray,
+        rng: np.random.Generator,
+        tolerance: float = 0.1,
+        softness: float = 1,
     ) -> Summit:
         """Climb until a round gains less than `tolerance` for every hundred nodes."""
         landscape = self.landscape
@@ -70,6 +88,25 @@ class Ascent:
             if gain < 1 + self.landscape.n / 500:
                 break
         return best
+
+    def reflect(self, best: Summit, rng: np.random.Generator) -> Summit:
+        """Mirror one community after another, keeping each image that climbs higher."""
+        landscape, quick = self.landscape, replace(self, budget=min(self.budget, _ROUND))
+        if landscape.n > reflections.MOST_NODES or not landscape.likelihood.link.translates:
+            return best
+        adjacency = landscape.starts.adjacency
+        for _ in range(_MOST_SWEEPS):
+            before = best.value
+            for group in reflections.groups(adjacency, rng):
+                for image in reflections.mirror_images(
+                    adjacency, landscape.layout(best.point), group
+                ):
+                    best = highest(
+                        [best, quick.ascend(landscape.with_layout(best.point, image), rng)]
+                    )
+            if best.value < before + 1:
+                break
+        return self.ascend(best.point, rng)
 
     def polish(self, summit: Summit, rng: np.random.Generator) -> Summit:
         """Take the softening away by stages, ending on the model's own density."""
@@ -98,7 +135,11 @@ class SampledAscent(Ascent):
         return self._sampler.table(self.landscape.values(point), rng, self.fineness)
 
     def ascend(
-        self, point: np.ndarray, rng: np.random.Generator, tolerance: float = 0.1, softness: float = 1
+        self,
+        point: np.ndarray,
+        rng: np.random.Generator,
+        tolerance: float = 0.1,
+        softness: float = 1,
     ) -> Summit:
         recent, values, converged = [point], [], False
         for _ in range(0, self.budget, _SAMPLED_ROUND):

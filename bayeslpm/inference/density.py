@@ -7,6 +7,7 @@ time: they run PyTensor's Python mode, which needs no compiling and lets the ker
 
 import copy
 import ctypes
+import warnings
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from functools import cached_property
@@ -41,8 +42,9 @@ _IDLE: dict[str, list[Any]] = {}
 _SOURCE = """
 def entry(size, point, gradient, value, data):
     table = carray(data, ({count}, 4), np.int64)
+    arrays = (carray(point, (size,)),) + {arrays}
     try:
-        logp, slope = density(carray(point, (size,)), {arrays})
+        logp, slope = density(arrays)
     except Exception:
         return 4
     out, total = carray(gradient, (size,)), logp.item()
@@ -108,7 +110,7 @@ class Density:
                 graphs = [transform.forward(natural, *rv.owner.inputs)]
                 graphs.append(transform.log_jac_det(value, *rv.owner.inputs).sum())
                 unconstrained, term = model.replace_rvs_by_values(graphs)
-                forward[rv.name] = _interpret([natural, *self._values], [unconstrained])
+                forward[rv.name] = _function([natural, *self._values], [unconstrained])
                 terms.append(term)
         named = model.free_RVs + model.deterministics
         backward = model.replace_rvs_by_values(named)
@@ -137,15 +139,18 @@ class Density:
 
     def _compile(self) -> Any:
         def scope() -> dict[str, Any]:
-            def density(*arguments: Any) -> None: ...
+            def density(arrays: Any) -> None: ...
 
             @overload(density)
-            def _(*arguments: Any) -> Callable[..., Any]:  # Runs only if the disk has no copy.
-                function = pytensor.function(*self._graph(), mode="NUMBA", on_unused_input="ignore")
+            def _(arrays: Any) -> Callable[..., Any]:  # Runs only if the disk has no copy.
+                # With fastmath, freshly compiled code and its cached copy round differently.
+                with warnings.catch_warnings(), pytensor.config.change_flags(numba__fastmath=False):
+                    warnings.filterwarnings("ignore", "Loop fusion failed")  # Harmless.
+                    function = _function(*self._graph(), mode="NUMBA")
                 inner = function.vm.jit_fn
 
-                def call(*arguments: Any) -> Any:
-                    return inner(*arguments)
+                def call(arrays: Any) -> Any:
+                    return inner(*arrays)
 
                 return call
 
@@ -155,7 +160,7 @@ class Density:
         for k, x in enumerate(self._data):
             shape = "".join(f"table[{k}, {axis + 1}], " for axis in range(x.ndim))
             arrays.append(f"carray(pointer(table[{k}, 0]), ({shape}), np.{x.dtype.name})")
-        source = _SOURCE.format(count=len(arrays), arrays=", ".join(arrays))
+        source = _SOURCE.format(count=len(arrays), arrays=" + ".join(f"({x},)" for x in arrays))
         return C_FUNCTION(compile_once(self._key, C_SIGNATURE, source, scope).address)
 
     def with_data(self, **updates: Any) -> Self:
@@ -182,7 +187,7 @@ class Density:
     def _in_python(self, point: np.ndarray) -> list[np.ndarray]:
         with LOCK:
             idle = _IDLE.setdefault(self._key, [])
-            function = idle.pop() if idle else _interpret(*self._graph(), mode=_PYTHON_MODE)
+            function = idle.pop() if idle else _function(*self._graph(), mode=_PYTHON_MODE)
         with np.errstate(all="ignore"):
             results = function(point, *self._data)
         idle.append(function)
@@ -237,7 +242,7 @@ class Density:
     def _constrain(self) -> Callable[..., list[np.ndarray]]:
         batched = [pt.tensor(shape=(None, *x.type.shape)) for x in self._values]
         replacements = dict(zip(self._values, batched, strict=True))
-        return _interpret(batched, vectorize_graph(list(self._backward.values()), replacements))
+        return _function(batched, vectorize_graph(list(self._backward.values()), replacements))
 
     def to_draws(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The natural values of every variable, for (draw, size) vectors."""
@@ -252,5 +257,7 @@ class Density:
         return {name: x[0] for name, x in self.to_draws(point[None]).items()}
 
 
-def _interpret(inputs: list[Variable], outputs: list[Variable], mode: Mode = INTERPRETED) -> Any:
+def _function(
+    inputs: list[Variable], outputs: list[Variable], mode: Mode | str = INTERPRETED
+) -> Any:
     return pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore")

@@ -1,6 +1,6 @@
 """Whether chains have converged, judged on quantities that rotation does not change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -22,6 +22,7 @@ class Diagnosis:
 
     problems: list[str]
     node_rhat: np.ndarray
+    unstable: list[int] = field(default_factory=list)
     divergent: bool = False
 
 
@@ -34,14 +35,14 @@ def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 def _least_stable(
     halves: np.ndarray, nodes: np.ndarray, anchors: np.ndarray, signs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Screen pairs by the plain split R-hat, to find each node's worst partner among `anchors`.
 
     `halves` is (node, dim, half chain, draw). Empty `signs` ask for distances, others for products.
     """
     _, dim, n_halves, n_draws = halves.shape
     partners, worst = np.zeros(len(nodes), dtype=np.int64), np.full(len(nodes), -1.0)
-    series = np.empty(n_draws, dtype=np.float32)
+    series, blame = np.empty(n_draws, dtype=np.float32), np.zeros(len(nodes))
     for slot, i in enumerate(nodes):
         for j in anchors:
             total = total_of_squares = within = 0.0
@@ -61,13 +62,17 @@ def _least_stable(
                 within += square / n_draws - mean**2
             between = (total_of_squares - total**2 / n_halves) / (n_halves - 1)
             ratio = between / (within / n_halves + 1e-300)
+            blame[slot] += ratio * (j != i)
             if j != i and ratio > worst[slot]:
                 partners[slot], worst[slot] = j, ratio
-    return partners, np.sqrt(1 + worst)
+    return partners, np.sqrt(1 + worst), blame
 
 
-def node_diagnostics(position: np.ndarray, signs: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each node's R-hat and ESS, at its least stable distance (or product) to another node.
+def node_diagnostics(
+    position: np.ndarray, signs: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each node's R-hat and ESS, at its least stable distance (or product) to another node,
+    and its blame: the disagreement among chains, summed over its partners.
 
     Every pair is screened, or in a large network every node against spread-out anchors. ArviZ
     then judges each node's worst pair; past 200 nodes, only those that the screen ranks worst.
@@ -81,14 +86,14 @@ def node_diagnostics(position: np.ndarray, signs: np.ndarray | None) -> tuple[np
     weights = np.asarray([] if signs is None else signs, dtype=np.float32)
     pieces = np.array_split(np.arange(n), 8)
     screened = thread_map(lambda nodes: _least_stable(halves, nodes, anchors, weights), pieces)
-    partners, rhat = map(np.concatenate, zip(*screened, strict=True))
+    partners, rhat, blame = map(np.concatenate, zip(*screened, strict=True))
 
     checked = np.argsort(-rhat, kind="stable")[:_FULLY_CHECKED_NODES]
     a, b = position[:, :, checked], position[:, :, partners[checked]]
     series = np.linalg.norm(a - b, axis=-1) if signs is None else (a * b) @ signs
     ess = np.full(n, np.inf)
     rhat[checked], ess[checked] = rhat_and_ess(np.moveaxis(series, -1, 0))
-    return rhat, ess
+    return rhat, ess, blame
 
 
 def diagnose(
@@ -111,10 +116,13 @@ def diagnose(
                 f"{name} has R-hat {rhat:.3f} and ESS {ess:.0f} "
                 f"(needed: at most {MAX_RHAT}, at least {MIN_ESS})."
             )
-    rhats, sizes = node_diagnostics(draws["position"], signs)
-    unstable = np.flatnonzero(~((rhats <= MAX_NODE_RHAT) & (sizes >= MIN_NODE_ESS)))
-    if len(unstable):
-        names = [repr(network.nodes[i]) for i in unstable[np.argsort(-rhats[unstable])][:8]]
+    rhats, sizes, blame = node_diagnostics(draws["position"], signs)
+    failing = np.flatnonzero(~((rhats <= MAX_NODE_RHAT) & (sizes >= MIN_NODE_ESS)))
+    # One wandering node spoils a distance of every other node, but they are not to blame.
+    failing = failing[np.argsort(-blame[failing])]
+    unstable = failing[~(blame[failing] < blame[failing].max(initial=0) / 3)].tolist()
+    if unstable:
+        names = [repr(network.nodes[i]) for i in unstable[:8]]
         problems.append(
             f"The chains disagree on where {len(unstable)} nodes lie relative to the rest (R-hat "
             f"up to {np.max(rhats):.2f}, ESS down to {sizes.min():.0f}): {', '.join(names)}"
@@ -122,4 +130,4 @@ def diagnose(
         )
     if divergent := divergent_share > MAX_DIVERGENT_SHARE:
         problems.append(f"{divergent_share:.1%} of transitions diverged; raise `target_accept`.")
-    return Diagnosis(problems, rhats, divergent)
+    return Diagnosis(problems, rhats, unstable, divergent)

@@ -24,7 +24,7 @@ from bayeslpm.inference.landscape import Landscape, curvature, inverse_root
 from bayeslpm.spectral import extreme_eigenpairs
 
 _MAX_MODES = 48
-_inlined = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_compiled = njit(cache=True, error_model="numpy")
 
 
 class Geometry:
@@ -39,7 +39,9 @@ class Geometry:
         precision = landscape.precision(point)
         spread = np.ones(density.size)
         spread[landscape.nodal] = precision**-0.5
-        modes, stretch = _slow_modes(landscape, precision[:, 0], landscape.prior_precision(point)[:, 0].mean())
+        modes, stretch = _slow_modes(
+            landscape, precision[:, 0], landscape.prior_precision(point)[:, 0].mean()
+        )
 
         gradient = density(point)[1]
         whiten = inverse_root(curvature(density, point, gradient, scalars))
@@ -87,7 +89,9 @@ class Geometry:
         return {"point": points, "logp": logp - added}
 
 
-def _slow_modes(landscape: Landscape, precision: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
+def _slow_modes(
+    landscape: Landscape, precision: np.ndarray, prior: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal patterns over the nodes, and by how much more than one each is stretched.
 
     Ties act as springs, so the positions' precision is about a weighted graph Laplacian.
@@ -109,22 +113,22 @@ def _slow_modes(landscape: Landscape, precision: np.ndarray, prior: float) -> tu
     return modes[:, slow].T, softness[slow] ** -0.5 * 0.5**0.5 - 1
 
 
-@_inlined
+@_compiled
 def _integers(table: np.ndarray, k: int) -> np.ndarray:
     return carray(pointer(table[k, 0]), (table[k, 1],), np.int64)
 
 
-@_inlined
+@_compiled
 def _vector(table: np.ndarray, k: int) -> np.ndarray:
     return carray(pointer(table[k, 0]), (table[k, 1],), np.float64)
 
 
-@_inlined
+@_compiled
 def _matrix(table: np.ndarray, k: int) -> np.ndarray:
     return carray(pointer(table[k, 0]), (table[k, 1], table[k, 2]), np.float64)
 
 
-@_inlined
+@_compiled
 def _stretch(x: np.ndarray, table: np.ndarray) -> None:
     """Stretch the positions along the slow modes, in place. The map is its own transpose."""
     _, _, offset, dim = _integers(table, 0)
@@ -143,9 +147,9 @@ def _stretch(x: np.ndarray, table: np.ndarray) -> None:
             x[offset + i * dim + k] = column[i]
 
 
-@_inlined
+@_compiled
 def _forward(y: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """The model's vector; each block's scale and the pull of its pin; the pins' and Jacobian's log."""
+    """The model's vector, each block's scale and pin's pull, and the log of pins and Jacobian."""
     membership, scalars, spread = _integers(table, 1), _integers(table, 2), _vector(table, 3)
     pins, affine = _matrix(table, 6), _matrix(table, 7)
     size, n_scalars, n_blocks = len(membership), len(scalars), len(pins)
@@ -184,7 +188,9 @@ def _all_forward(draws: np.ndarray, table: np.ndarray, size: int) -> tuple[np.nd
 
 
 @intrinsic
-def _call_density(typing: Any, function: Any, size: Any, x: Any, slope: Any, value: Any, data: Any) -> Any:
+def _call_density(
+    typing: Any, function: Any, size: Any, x: Any, slope: Any, value: Any, data: Any
+) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: list[Any]) -> Any:
         kind = ir.FunctionType(ir.IntType(64), [argument.type for argument in arguments[1:]])
         return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
@@ -195,7 +201,11 @@ def _call_density(typing: Any, function: Any, size: Any, x: Any, slope: Any, val
 @numba.cfunc(C_SIGNATURE, cache=True, error_model="numpy")
 def log_density(length: int, point: Any, gradient: Any, value: Any, data: Any) -> int:
     """The sampler's target. `data` is the table of a `Geometry`."""
-    y, out, table = carray(point, (length,)), carray(gradient, (length,)), carray(data, (8, 4), np.int64)
+    y, out, table = (
+        carray(point, (length,)),
+        carray(gradient, (length,)),
+        carray(data, (8, 4), np.int64),
+    )
     function, density_data, _, _ = _integers(table, 0)
     membership, scalars, spread = _integers(table, 1), _integers(table, 2), _vector(table, 3)
     pins, affine = _matrix(table, 6), _matrix(table, 7)

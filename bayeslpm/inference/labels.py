@@ -1,6 +1,7 @@
 """Cluster memberships, and undoing the label switching of a mixture's draws."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -23,7 +24,9 @@ def relabel(law: Mixture, draws: Values) -> dict[str, np.ndarray]:
     """Order each draw's clusters to agree best with the mean memberships, largest first."""
     count = len(draws["position"])
     probabilities = [x.astype(np.float32) for x in memberships(law, draws)]
-    reference = max(probabilities, key=lambda x: np.sort(x.max(axis=0))[0] + x.max(axis=1).mean())
+    reference: Any = max(
+        probabilities, key=lambda x: np.sort(x.max(axis=0))[0] + x.max(axis=1).mean()
+    )
     for _ in range(3):
         reference = reference[:, np.argsort(-reference.sum(axis=0))]
         orders = np.array([linear_sum_assignment(-reference.T @ x)[1] for x in probabilities])

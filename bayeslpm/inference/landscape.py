@@ -45,7 +45,9 @@ class Landscape:
         self.steady_scales = [name for name in self.scale_names if name not in BY_CLUSTER]
         self.nodal = np.column_stack([self.indices(x).reshape(self.n, -1) for x in nodal])
         self.scales = self.indices(*self.scale_names)
-        self.shared = self.indices(*(x for x in density.slices if x not in nodal + self.scale_names))
+        self.shared = self.indices(
+            *(x for x in density.slices if x not in nodal + self.scale_names)
+        )
         self.prior = density.with_data(layout=[LISTED_ONLY, 0, 0])
 
     def __reduce__(self) -> tuple[type, tuple[Posterior, bool]]:

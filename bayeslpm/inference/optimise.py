@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslpm.inference.ascent import Ascent, SampledAscent, Summit, highest
+from bayeslpm.inference.ascent import Ascent, SampledAscent, Summit, highest, is_rugged
 from bayeslpm.inference.landscape import Landscape
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.scales import choose_scales, laplace_em
@@ -52,9 +52,13 @@ def find_mode(
     landscape = Landscape(posterior, closed=True)
     exact = Ascent(landscape, likelihood.table, max_iterations)
     ascent = SampledAscent(landscape, exact.pairs, exact.budget) if sampled_search else exact
-    first, method = choose_scales(ascent, landscape.point(landscape.starts.values(0, rng, start)), rng)
+    first, method = choose_scales(
+        ascent, landscape.point(landscape.starts.values(0, rng, start)), rng
+    )
     summits = run_jobs(partial(restart, ascent, first), jobs, executor)
     best = highest(summits)
+    if not sampled_search and is_rugged(summits):
+        best = exact.reflect(best, rng)
     if clusters := [x for x in landscape.scale_names if x not in landscape.steady_scales]:
         best = ascent.ascend(laplace_em(ascent, best.point, rng, 20, clusters)[0], rng)
     best = (ascent if approximate else exact).polish(best, rng)

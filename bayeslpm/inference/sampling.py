@@ -11,11 +11,10 @@ import numpy as np
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from bayeslpm.inference.ascent import Ascent, highest
 from bayeslpm.inference.chain import WARM_UP, Watcher, run_nuts, warm_up
+from bayeslpm.inference.chain_starts import chain_starts
 from bayeslpm.inference.diagnostics import Diagnosis, diagnose
 from bayeslpm.inference.landscape import Landscape
-from bayeslpm.inference.optimise import restart
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import by_chain, tidy, watched_scalars
 from bayeslpm.limits import require_count, require_memory
@@ -51,9 +50,8 @@ class Plan:
 class Chain:
     """`kept` holds every `thinning`-th draw's vector and statistics."""
 
-    number: int
+    point: np.ndarray
     rng: np.random.Generator
-    point: np.ndarray | None = None
     kept: dict[str, np.ndarray] = field(default_factory=dict)
     thinning: int = 1
     draws: int = 0
@@ -63,13 +61,18 @@ class Chain:
     def record(self, stretch: Values) -> None:
         first = -self.draws % self.thinning
         for name, x in stretch.items():
-            self.kept[name] = np.concatenate([self.kept.get(name, x[:0]), x[first :: self.thinning]])
+            self.kept[name] = np.concatenate(
+                [self.kept.get(name, x[:0]), x[first :: self.thinning]]
+            )
         self.draws += len(stretch["point"])
         self.steps += int(stretch["n_steps"].sum())
         self.divergences += int(stretch["diverging"].sum())
 
     def thin(self) -> None:
-        self.kept, self.thinning = {name: x[::2] for name, x in self.kept.items()}, 2 * self.thinning
+        self.kept, self.thinning = (
+            {name: x[::2] for name, x in self.kept.items()},
+            2 * self.thinning,
+        )
 
 
 @dataclass(frozen=True)
@@ -92,12 +95,15 @@ def sample_posterior(
 ) -> Sampled:
     _refuse_if_too_large(posterior, plan)
     landscape, n_dyads = Landscape(posterior, closed=False), posterior.likelihood.network.n_dyads
-    chains = [Chain(number, seed) for number, seed in enumerate(rng.spawn(plan.chains))]
+    starts = chain_starts(landscape, plan.chains, rng, executor)
+    chains = list(map(Chain, starts, rng.spawn(plan.chains)))
     max_draws = plan.draws or plan.max_draws or 64 * FIRST_DRAWS
     goal, target_accept = plan.draws or min(FIRST_DRAWS, max_draws), plan.target_accept
     while True:
         with _watching(plan, chains, goal, progressbar and executor is None) as watcher:
-            job = partial(_advance, landscape, plan.tune, goal, target_accept, None if executor else watcher)
+            job = partial(
+                _advance, landscape, plan.tune, goal, target_accept, None if executor else watcher
+            )
             try:
                 chains = run_jobs(job, chains, executor, stop=watcher.stop)
             except KeyboardInterrupt:
@@ -129,7 +135,7 @@ def _refuse_if_too_large(posterior: Posterior, plan: Plan) -> None:
 
 @contextmanager
 def _watching(plan: Plan, chains: list[Chain], goal: int, shown: bool) -> Iterator[Watcher]:
-    warming = WARM_UP * (chains[0].point is None)
+    warming = WARM_UP * (not chains[0].draws)
     total = len(chains) * (goal - chains[0].draws + plan.tune + warming)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=Console(stderr=True), disable=not shown) as progress:
@@ -147,22 +153,14 @@ def _advance(
     chain: Chain,
 ) -> Chain:
     watcher = watcher or Watcher()
-    if chain.point is None and not watcher.stop.is_set():
-        chain.point = warm_up(landscape, _own_mode(landscape, chain), chain.rng, watcher)
-    while chain.point is not None and chain.draws < goal and not watcher.stop.is_set():
+    if not chain.draws and not watcher.stop.is_set():
+        chain.point = warm_up(landscape, chain.point, chain.rng, watcher)
+    while chain.draws < goal and not watcher.stop.is_set():
         draws = min(goal - chain.draws, max(FIRST_DRAWS, _VALUES_IN_A_STRETCH // len(chain.point)))
         stretch = run_nuts(landscape, chain.point, tune, draws, target_accept, chain.rng, watcher)
         chain.record(stretch)
         chain.point = stretch["point"][-1] if len(stretch["point"]) else chain.point
     return chain
-
-
-def _own_mode(landscape: Landscape, chain: Chain) -> np.ndarray:
-    """The better of two restarts that no other chain shares."""
-    ascent = Ascent(landscape, landscape.likelihood.table, 200)
-    first = landscape.point(landscape.starts.values(2 * chain.number % 4, chain.rng))
-    attempts = [(0, chain.rng), (2 * chain.number + 1, chain.rng)]
-    return highest([restart(ascent, first, job) for job in attempts]).point
 
 
 def _interrupted(landscape: Landscape, chains: list[Chain]) -> Sampled:
@@ -193,5 +191,9 @@ def _collect(landscape: Landscape, chains: list[Chain]) -> Sampled:
     if not likelihood.link.translates:
         signs = np.repeat([1.0, -1.0], likelihood.link.signature(likelihood.dim))
     diagnosis = diagnose(likelihood.network, chained, watched, divergences / total, signs)
-    report = {"draws": total // len(chains), "thinning": chains[0].thinning, "divergences": divergences}
+    report = {
+        "draws": total // len(chains),
+        "thinning": chains[0].thinning,
+        "divergences": divergences,
+    }
     return Sampled(draws, statistics, len(chains), diagnosis, report)

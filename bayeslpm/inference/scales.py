@@ -26,7 +26,9 @@ _HELD_OUT_SHARE, _FEWEST_HELD_OUT = 0.1, 20
 _EM_ROUNDS, _TRIAL_ITERATIONS, _TRIAL_FACTOR = 12, 60, 2.5
 
 
-def choose_scales(ascent: Ascent, point: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, str]:
+def choose_scales(
+    ascent: Ascent, point: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, str]:
     """A point with the chosen scales, and the name of the method."""
     landscape, likelihood = ascent.landscape, ascent.landscape.likelihood
     if not len(landscape.scales):
@@ -42,7 +44,9 @@ def choose_scales(ascent: Ascent, point: np.ndarray, rng: np.random.Generator) -
 
 
 def _by_sampling(landscape: Landscape, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    points = run_nuts(landscape, warm_up(landscape, point, rng), 80, 300, 0.8, rng, Watcher())["point"]
+    points = run_nuts(landscape, warm_up(landscape, point, rng), 80, 300, 0.8, rng, Watcher())[
+        "point"
+    ]
     point = points[-1].copy()
     # A mixture's parameters belong to the frame and the labels of their own draw.
     steady = landscape.indices(*landscape.steady_scales)
@@ -83,7 +87,10 @@ def _best_scales(
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         trial[scales] = values
-        (a, slope_a), (b, slope_b) = landscape.prior(trial + offset), landscape.prior(trial - offset)
+        (a, slope_a), (b, slope_b) = (
+            landscape.prior(trial + offset),
+            landscape.prior(trial - offset),
+        )
         return min(-(a + b) / landscape.n, 1e30), -(slope_a + slope_b)[scales] / landscape.n
 
     options = {"maxiter": 30, "gtol": 1e-3, "ftol": 1e-12}
@@ -109,7 +116,9 @@ def _by_holding_out(ascent: Ascent, scales: np.ndarray, rng: np.random.Generator
         untied = table.values.copy()
         untied[0] *= untied[1] == 0
         strips, n_free = likelihood.formula.gradient(()), likelihood.formula.n_free
-        sums, _ = sum_pairs(strips, arrays[0][0], n_free, arrays[1][0], table._replace(values=untied))
+        sums, _ = sum_pairs(
+            strips, arrays[0][0], n_free, arrays[1][0], table._replace(values=untied)
+        )
         means = likelihood.pointwise("mean", arrays, network.edges[held])
         score = np.log(means + 1e-300).mean() - np.log(1e-300 - sums[0])
         return score, point

@@ -54,7 +54,9 @@ class Starts:
         """Natural values for the variables of the model, around `layout` if there is one."""
         likelihood = self.likelihood
         if layout is None:
-            layout = self._geodesic(attempt, rng) if likelihood.link.translates else self._spectral()
+            layout = (
+                self._geodesic(attempt, rng) if likelihood.link.translates else self._spectral()
+            )
             noise = 0.05 * self.reach if attempt < 4 else rng.uniform(0.1, 0.6) * layout.std()
             layout = layout + rng.normal(0, noise + 1e-3, layout.shape)
         values = self.typical | self.posterior.law.start(layout, rng)
@@ -97,7 +99,9 @@ class Starts:
         else:
             pieces = _components(graph)
             core = np.flatnonzero(pieces == np.bincount(pieces[members]).argmax())
-        pivots = rng.choice(core, min(_PIVOTS, max(4, 3 * len(core) // 4), len(core)), replace=False)
+        pivots = rng.choice(
+            core, min(_PIVOTS, max(4, 3 * len(core) // 4), len(core)), replace=False
+        )
         squares = np.empty((len(pivots), len(core)))
         for row, pivot in zip(squares, pivots, strict=True):
             row[:] = hops_from(graph.indptr, graph.indices, pivot)[core]

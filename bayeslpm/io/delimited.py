@@ -50,7 +50,9 @@ def _is_number(cell: str) -> bool:
 
 def _fields(line: str, separator: str) -> list[str]:
     line = " ".join(line.split()) if separator == " " else line
-    return [x.strip() for x in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    return [
+        x.strip() for x in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    ]
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -68,7 +70,9 @@ def split(text: str, separator: str | None) -> Cells:
         raise ValueError("The file has no rows of data.")
     separator = separator or _find_separator(lines[-_PROBED_LINES:])
     head = [_fields(line, separator) for line in lines[:_PROBED_LINES]]
-    width = Counter(len(_fields(x, separator)) for x in lines[: -_PROBED_LINES : -1]).most_common(1)[0][0]
+    width = Counter(len(_fields(x, separator)) for x in lines[:-_PROBED_LINES:-1]).most_common(1)[
+        0
+    ][0]
     title = _title_rows(head, width)
     notes = [f"Skipped {title} title rows, beginning {lines[0][:40]!r}."] if title else []
     body = lines[title:]
@@ -86,7 +90,9 @@ def split(text: str, separator: str | None) -> Cells:
             skipinitialspace=True,
         )
     except pd.errors.ParserError as error:
-        raise ValueError(f"The rows differ in length ({str(error).strip()}); set `separator`.") from None
+        raise ValueError(
+            f"The rows differ in length ({str(error).strip()}); set `separator`."
+        ) from None
     rows = rows.apply(lambda column: column.str.strip())
     rows = rows.loc[:, (rows != "").any()]
     return Cells(rows.set_axis(range(rows.shape[1]), axis=1), separator, notes)
@@ -123,11 +129,17 @@ def read_ties(
     if cells.rows.shape[1] < 2:
         raise ValueError("The rows have one column, and a tie needs two; set `separator`.")
     layout = layout or _find_layout(cells.rows, two_mode)
-    ties = _matrix(cells, header, two_mode) if layout == "matrix" else _edge_list(cells, header, weight)
+    ties = (
+        _matrix(cells, header, two_mode)
+        if layout == "matrix"
+        else _edge_list(cells, header, weight)
+    )
     if stated := re.match(r"\s*%\s*(sym|asym)\b", text):  # KONECT's first line.
         ties.directed = stated[1] == "asym"
     unobserved = [(ties.labels[i], ties.labels[j]) for i, j in ties.pairs[np.isnan(ties.weights)]]
-    ties.notes[:0] = cells.notes + [f"Read {len(unobserved)} NA values as missing."] * bool(unobserved)
+    ties.notes[:0] = cells.notes + [f"Read {len(unobserved)} NA values as missing."] * bool(
+        unobserved
+    )
     return ties, unobserved  # type: ignore[return-value]
 
 
@@ -136,7 +148,9 @@ def _find_layout(rows: pd.DataFrame, two_mode: bool) -> str:
     if _names_both_ends(list(rows.iloc[0])):
         return "edges"
     cornered = rows.iat[0, 0] == "" and (height == width or (two_mode and width > 3))
-    if cornered or (height == width and set(rows.iloc[0, 1:]) == set(rows.iloc[1:, 0]) and width > 3):
+    if cornered or (
+        height == width and set(rows.iloc[0, 1:]) == set(rows.iloc[1:, 0]) and width > 3
+    ):
         return "matrix"
     if height - width in (0, 1):
         inner = rows.iloc[1:, 1:].to_numpy().ravel()
@@ -145,12 +159,16 @@ def _find_layout(rows: pd.DataFrame, two_mode: bool) -> str:
         hollow = all(x in ("0", "0.0", "", *_UNOBSERVED) for x in square.diagonal()[1:])
         if numeric and width > 3 and (hollow or width > 5):
             return "matrix"
-        if numeric and hollow and square[0, 0] in ("0", "0.0") or numeric and hollow and width > 2:
-            raise ValueError('The table could be a matrix or an edge list. Pass layout="matrix" or "edges".')
+        if (numeric and hollow and square[0, 0] in ("0", "0.0")) or (
+            numeric and hollow and width > 2
+        ):
+            raise ValueError(
+                'The table could be a matrix or an edge list. Pass layout="matrix" or "edges".'
+            )
     if width > 5 and all(map(_is_number, rows.iloc[-1, 1:])):
         raise ValueError(
-            f"The table has {height} rows and {width} columns: not a square matrix, and wide for an "
-            'edge list. Pass layout="edges", or layout="matrix" with bipartite=True.'
+            f"The table has {height} rows and {width} columns: not a square matrix, and wide for "
+            'an edge list. Pass layout="edges", or layout="matrix" with bipartite=True.'
         )
     return "edges"
 
@@ -159,21 +177,37 @@ def _matrix(cells: Cells, header: bool | None, two_mode: bool) -> Ties:
     rows = cells.rows
     top, left = list(rows.iloc[0]), list(rows.iloc[:, 0])
     worded = [not (_is_number(x) or x in ("", *_UNOBSERVED)) for x in (top[-1], left[-1])]
-    repeated = len(set(top[1:])) == len(top) - 1 > 2 and set(top[1:]) == set(left[1:]) and "0" not in np.diag(rows)[:1]
-    both = (top[0] == "" and len(set(top)) == len(top) > 2 and rows.iat[1, 0] != "0") or repeated or all(worded)
+    repeated = (
+        len(set(top[1:])) == len(top) - 1 > 2
+        and set(top[1:]) == set(left[1:])
+        and "0" not in np.diag(rows)[:1]
+    )
+    both = (
+        (top[0] == "" and len(set(top)) == len(top) > 2 and rows.iat[1, 0] != "0")
+        or repeated
+        or all(worded)
+    )
     has_header = (both or worded[0] or len(left) == len(top) + 1) if header is None else header
     has_names = (both and has_header) or worded[1]
     body = rows.iloc[int(has_header) :, int(has_names) :]
     columns = top[int(has_names) :] if has_header else None
     names = left[int(has_header) :] if has_names else None
-    blank = (body == "").to_numpy() & (two_mode | ~np.eye(*body.shape, dtype=bool))
+    blank = (body == "").to_numpy() & ((np.eye(*body.shape) == 0) | two_mode)
     if blank.any():
         row, column = np.argwhere(blank)[0] + 1
-        raise ValueError(f"Row {row}, column {column} of the matrix is empty. Write 0 for no tie, or NA if unknown.")
-    values = cells.numbers(pd.Series(body.to_numpy().ravel()), "the matrix").to_numpy().reshape(body.shape)
+        raise ValueError(
+            f"Row {row}, column {column} of the matrix is empty. Write 0 for no tie, or NA."
+        )
+    values = (
+        cells.numbers(pd.Series(body.to_numpy().ravel()), "the matrix")
+        .to_numpy()
+        .reshape(body.shape)
+    )
     numbered = [str(k) for k in range(sum(body.shape))]
     if two_mode:
-        return sources.from_two_mode(values, [*(names or numbered[: len(body)])], [*(columns or numbered[len(body) :])])
+        return sources.from_two_mode(
+            values, [*(names or numbered[: len(body)])], [*(columns or numbered[len(body) :])]
+        )
     if names and columns and set(names) == set(columns):
         values = values[:, [columns.index(name) for name in names]]
     elif names and columns and set(names) & set(columns):
@@ -196,13 +230,17 @@ def _has_header(rows: pd.DataFrame) -> bool:
                 return False
     if rows.iloc[1:, :2].isin(first[:2]).any(axis=None):
         return False
-    raise ValueError(f"The first row, {first}, could be a header or a tie. Pass header=True or False.")
+    raise ValueError(
+        f"The first row, {first}, could be a header or a tie. Pass header=True or False."
+    )
 
 
 def _edge_list(cells: Cells, header: bool | None, weight: Weight) -> Ties:
     rows = cells.rows
     if _has_header(rows) if header is None else header:
-        names = [name.lstrip("#").strip() or f"column {k + 1}" for k, name in enumerate(rows.iloc[0])]
+        names = [
+            name.lstrip("#").strip() or f"column {k + 1}" for k, name in enumerate(rows.iloc[0])
+        ]
         rows = rows.iloc[1:]
         rows = rows[(rows != list(cells.rows.iloc[0])).any(axis=1)]  # Joined files repeat it.
     else:
@@ -222,13 +260,17 @@ def _edge_list(cells: Cells, header: bool | None, weight: Weight) -> Ties:
     if column is not None:
         if (frame[column] == "").any():
             pair = tuple(frame.loc[frame[column] == "", [source, target]].iloc[0])
-            raise ValueError(f"The pair {pair} has no {column!r}. Fill it in, or pass weight=False.")
+            raise ValueError(
+                f"The pair {pair} has no {column!r}. Fill it in, or pass weight=False."
+            )
         frame[column] = cells.numbers(frame[column], f"the column {column!r}")
     frame[[source, target]] = frame[[source, target]].replace("", None)
     ties = sources.from_edge_list(frame, source, target, weight)
     if (kind := find_column(names, ("type",))) is not None:  # Gephi's column.
         stated = frozenset(frame[kind].str.lower())
-        ties.directed = {frozenset(["directed"]): True, frozenset(["undirected"]): False}.get(stated)
+        ties.directed = {frozenset(["directed"]): True, frozenset(["undirected"]): False}.get(
+            stated
+        )
     return ties
 
 
@@ -237,7 +279,11 @@ def read_nodes(text: str, labels: set[str]) -> pd.DataFrame:
     cells = split(text, None)
     rows = cells.rows
     named = [k for k, row in rows.head(6).iterrows() if find_column(row, NODE_NAMES) is not None]
-    rows = rows.loc[named[0] :] if named and not rows.loc[: named[0]].isin(labels).any(axis=None) else rows
+    rows = (
+        rows.loc[named[0] :]
+        if named and not rows.loc[: named[0]].isin(labels).any(axis=None)
+        else rows
+    )
     preferred = find_column(rows.iloc[0], NODE_NAMES)
     key = max(rows, key=lambda k: (len(labels & set(rows[k])), rows[k].iloc[0] == preferred, -k))
     first = rows[key].iloc[0]
@@ -250,10 +296,18 @@ def read_nodes(text: str, labels: set[str]) -> pd.DataFrame:
         if k != key:
             column = rows[k].mask(rows[k] == "")
             filled = column[~column.isin(_UNOBSERVED)].dropna()
-            numeric = len(filled) and filled.map(_is_number).all() and not filled.str.match(r"0\d").any()
-            columns[name] = _whole(cells.numbers(rows[k], f"the column {name!r}")) if numeric else column
+            numeric = (
+                len(filled) and filled.map(_is_number).all() and not filled.str.match(r"0\d").any()
+            )
+            columns[name] = (
+                _whole(cells.numbers(rows[k], f"the column {name!r}")) if numeric else column
+            )
     return pd.DataFrame(columns, index=rows.index).set_axis(pd.Index(rows[key], name="node"))
 
 
 def _whole(column: pd.Series) -> pd.Series:
-    return column.astype(np.int64) if (column % 1 == 0).all() and column.abs().max() < 2**53 else column
+    return (
+        column.astype(np.int64)
+        if (column % 1 == 0).all() and column.abs().max() < 2**53
+        else column
+    )

@@ -37,7 +37,11 @@ def _from_graph(graph: nx.Graph, weight: Weight) -> Ties:
 def _use_labels(ties: Ties) -> Ties:
     """Name the nodes by their "label" attribute, if every node has its own."""
     table = ties.attributes
-    if table is not None and "label" in table and table["label"].astype(str).nunique() == len(table):
+    if (
+        table is not None
+        and "label" in table
+        and table["label"].astype(str).nunique() == len(table)
+    ):
         ties.labels = list(map(str, table.pop("label")))
     return ties
 
@@ -84,7 +88,10 @@ def read_pajek(text: str, weight: Weight, two_mode: bool) -> Ties:
 
 def read_matrix_market(text: str, weight: Weight, two_mode: bool) -> Ties:
     matrix = mmread(io.StringIO(text.lstrip()), spmatrix=False)
-    rows, total = matrix.shape[0], require_count("the matrix's size", sum(matrix.shape), 2, MAX_NODES)
+    rows, total = (
+        matrix.shape[0],
+        require_count("the matrix's size", sum(matrix.shape), 2, MAX_NODES),
+    )
     labels: list = [str(k + 1) for k in range(total if two_mode else rows)]
     if two_mode:
         return sources.from_two_mode(matrix, labels[:rows], labels[rows:])

@@ -41,7 +41,7 @@ def read_network(
     separator: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> Network:
-    """Read an edge list, adjacency matrix, GraphML, GML, Pajek or Matrix Market file, gzipped or not.
+    """Read an edge list, a matrix, or a GraphML, GML, Pajek or Matrix Market file, gzipped or not.
 
     Labels stay as written, and are integers if all of them are plain integers. Whatever was merged,
     dropped or assumed is given in a warning and in `network.notes`.
@@ -69,7 +69,9 @@ def read_network(
         except (nx.NetworkXError, ParseError, ValueError, KeyError, IndexError) as error:
             raise ValueError(f"{path} could not be read as {kind}: {error}") from None
     else:
-        ties, unobserved = delimited.read_ties(text, layout, header, separator, weight, bipartite is True)
+        ties, unobserved = delimited.read_ties(
+            text, layout, header, separator, weight, bipartite is True
+        )
 
     written = set(map(str, ties.labels))
     table = None

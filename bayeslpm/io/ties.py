@@ -149,5 +149,9 @@ def from_edge_list(frame: pd.DataFrame, source: Any, target: Any, weight: Weight
     else:
         weights = to_numbers(frame[column], f"The values of column {column!r}")
     ignored = [x for x in frame.columns if x not in (source, target, column)]
-    notes = [f"Ignored the columns {ignored}; `weight` selects one."] if ignored and weight is None else []
+    notes = (
+        [f"Ignored the columns {ignored}; `weight` selects one."]
+        if ignored and weight is None
+        else []
+    )
     return Ties(labels.tolist(), codes.reshape(-1, 2), weights, None, notes=notes)

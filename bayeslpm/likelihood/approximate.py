@@ -7,13 +7,13 @@ from bayeslpm.likelihood.curve import LinkCurve
 from bayeslpm.likelihood.design import listed_table
 from bayeslpm.likelihood.likelihood import Likelihood
 from bayeslpm.likelihood.loops import PairTable
-from bayeslpm.likelihood.thinning import PairSampler, odds_envelope
+from bayeslpm.likelihood.thinning import PairSample, PairSampler, odds_envelope
 from bayeslpm.links import DistanceLink
 from bayeslpm.network import Network
 from bayeslpm.parallel import thread_map
 from bayeslpm.priors import Values
 
-# A pair is sampled at least at this many times its odds of a tie. The noise that sampling adds to the
+# A pair is sampled at about this many times its odds of a tie. The noise that this adds to the
 # gradient is then 1 / BOOST of the noise in the data themselves.
 BOOST = 8.0
 _PAIRS_TO_A_NODE = 120
@@ -46,16 +46,21 @@ class SampledPairs:
         boost = fineness * budget / max(likelihood.network.n_edges, 1)
         envelope = boost * odds_envelope(LinkCurve(likelihood.link, values))
         effects = likelihood.node_effects(values)
-        sampler = PairSampler(likelihood.network, values["position"], envelope, effects, self._excluded)
+        sampler = PairSampler(
+            likelihood.network, values["position"], envelope, effects, self._excluded
+        )
         while (expected := sampler.expected_size(rng)) > budget:
             envelope *= 0.8 * budget / expected
         samples = list(thread_map(lambda block: sampler.sample(*block), sampler.blocks(rng)))
-        lengths = np.concatenate([np.diff(part.starts) for part in (listed, *samples)])
+        parts: list[PairTable | PairSample] = [listed, *samples]
+        lengths = np.concatenate([np.diff(part.starts) for part in parts])
         starts = np.concatenate([[0], lengths.cumsum()])
         columns = np.zeros((len(listed.values), starts[-1]))
         columns[:, : len(listed.entries)] = listed.values
-        weights = np.concatenate([x.chances for x in samples], out=columns[0, len(listed.entries) :])
+        weights = np.concatenate(
+            [x.chances for x in samples], out=columns[0, len(listed.entries) :]
+        )
         np.reciprocal(weights, out=weights)
-        rows = np.concatenate([part.rows for part in (listed, *samples)])
-        entries = np.concatenate([part.entries for part in (listed, *samples)])
+        rows = np.concatenate([part.rows for part in parts])
+        entries = np.concatenate([part.entries for part in parts])
         return listed_table(rows, starts, entries, columns)

@@ -25,7 +25,7 @@ def _code_version() -> str:
     package = Path(__file__).parents[1]
     compilers = [package / "algebra.py", package / "inference" / "density.py"]
     sources = sorted([*package.glob("likelihood/*.py"), *compilers])
-    libraries = f"{pytensor.__version__} {numba.__version__} {pytensor.config.numba__fastmath}"
+    libraries = f"{pytensor.__version__} {numba.__version__}"
     return sha256(b"".join(map(Path.read_bytes, sources)) + libraries.encode()).hexdigest()
 
 

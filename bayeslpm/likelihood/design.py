@@ -27,7 +27,7 @@ class Design:
         self.priors: list[Parameter | None] = []
         self.combines: list[Combine] = []
         self.dyadic: list[Network] = []
-        attributes = []
+        attributes: list[np.ndarray] = []
         for covariate in sorted(covariates, key=lambda c: isinstance(c, Dyadic)):
             if isinstance(covariate, Dyadic):
                 names = [covariate.name]

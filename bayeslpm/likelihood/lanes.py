@@ -71,7 +71,9 @@ class Lanes:
 
     def call(self, intrinsic: str) -> Lanes:
         kind = ir.FunctionType(DOUBLES, [DOUBLES])
-        function = get_or_insert_function(self.builder.module, kind, f"llvm.{intrinsic}.v{WIDTH}f64")
+        function = get_or_insert_function(
+            self.builder.module, kind, f"llvm.{intrinsic}.v{WIDTH}f64"
+        )
         return Lanes(self.builder, self.builder.call(function, [self.value]))
 
     def choose(self, relation: str, other: Operand, yes: Operand, no: Operand) -> Lanes:

@@ -90,9 +90,10 @@ class Likelihood:
         taken |= {*self.effects, *self.family.parameters}
         if clash := taken & set(names):
             raise ValueError(f"The model already uses the name {clash.pop()!r}; rename yours.")
-        if isinstance(link, links.Scaled) and not is_fixed(link.s):
-            if not is_fixed(names.get("tau", 1.0)):
-                raise ValueError("A free `s` and a free `tau` cannot be told apart; fix one.")
+        if isinstance(link, links.Scaled) and not (
+            is_fixed(link.s) or is_fixed(names.get("tau", 1))
+        ):
+            raise ValueError("A free `s` and a free `tau` cannot be told apart; fix one.")
         inner = link.link if isinstance(link, links.Scaled) else link
         if isinstance(inner, links.Custom):
             _check_custom(inner)
@@ -128,7 +129,9 @@ class Likelihood:
         labels = {name: name for name in sources}
         for k, prior in enumerate(self.coefficients.values()):
             labels[coefficient_name(k)] = f"coefficient_{k}"
-            sources[coefficient_name(k)] = given["coefficient"][k] if "coefficient" in given else prior
+            sources[coefficient_name(k)] = (
+                given["coefficient"][k] if "coefficient" in given else prior
+            )
         free = {name for name, source in sources.items() if not is_fixed(source)}
         unset = [name for name in free if not isinstance(sources[name], TensorVariable)]
         lacking = [name for name in self.effects if name not in given]
@@ -144,7 +147,9 @@ class Likelihood:
             model = pm.Model.get_context(error_if_none=False)
             if model is not None:
                 model.add_coord("covariate", self.covariate_names)
-                stacked = pt.stack([values[coefficient_name(k)] for k in range(len(self.coefficients))])
+                stacked = pt.stack(
+                    [values[coefficient_name(k)] for k in range(len(self.coefficients))]
+                )
                 pm.Deterministic("coefficient", stacked, dims="covariate")
         return {SOFTENING: _data(SOFTENING, np.array(NO_SOFTENING)), **values}, free
 
@@ -167,7 +172,9 @@ class Likelihood:
     def _fused(self, position: Any, given: Values, values: Values, free: set[str]) -> Any:
         vector = pt.stack([values[name] for name in self.formula.parameters]).astype("float64")
         table = [_data(name, array) for name, array in self.table._asdict().items()]
-        total, *_ = PairSum(self.formula, free)(self._node_features(position, given), vector, *table)
+        total, *_ = PairSum(self.formula, free)(
+            self._node_features(position, given), vector, *table
+        )
         if self.family.log_constant(pt.dvector(), values) is None:
             return total
         levels, counts = np.unique(self.network.weights, return_counts=True)
@@ -226,7 +233,10 @@ class Likelihood:
         y: np.ndarray | float = 0.0,
     ) -> np.ndarray:
         """`eta`, `mean` or `log_probability` of `y`, as (draw, pair). Sorted pairs run fastest."""
-        address, values = self.formula.pointwise(quantity).address, self.design.pair_values(pairs, y)
+        address, values = (
+            self.formula.pointwise(quantity).address,
+            self.design.pair_values(pairs, y),
+        )
         return map_pairs(address, *arrays, np.array(pairs, dtype=np.int32, order="C"), values)
 
     def information(self, point: Values, table: PairTable | None = None) -> np.ndarray:

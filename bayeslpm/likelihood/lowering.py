@@ -8,10 +8,10 @@ from typing import Any
 
 import numba
 import numpy as np
+import pytensor
 import pytensor.scalar as ps
-from pytensor.compile.mode import NUMBA
 from pytensor.compile.ops import TypeCastingOp
-from pytensor.graph import Constant, FunctionGraph, Variable
+from pytensor.graph import Constant, Variable
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.link.numba.dispatch.basic import numba_funcify
@@ -99,24 +99,25 @@ class Lowering:
         inputs = [x for x in inputs if not isinstance(x, Constant)] or [next(iter(self.known))]
         stand_ins = [dscalar() for _ in inputs]
         casts = {x: new.astype(x.dtype) for x, new in zip(inputs, stand_ins, strict=True)}
-        graph = FunctionGraph(stand_ins, [clone_replace(variable, casts).astype("float64")])
-        NUMBA.optimizer.rewrite(graph)
+        result = clone_replace(variable, casts).astype("float64")
+        subgraph = pytensor.function(stand_ins, [result], mode="NUMBA", on_unused_input="ignore")
         names = [f"x{k}" for k in range(len(inputs))]
         arrays = ", ".join(f"np.array({name})" for name in names)
         source = f"lambda {', '.join(names)}: subgraph({arrays})[0].item()"
-        function = eval(source, {"np": np, "subgraph": numba_funcify(graph)})
+        function = eval(source, {"np": np, "subgraph": subgraph.vm.jit_fn})
         return self._call(numba.njit(function), [self(x) for x in inputs])
 
     def _call(self, function: Any, inputs: list[Lanes]) -> Lanes:
         signature = numba.float64(*[numba.float64] * len(inputs))
         builder = self.any_value.builder
 
-        def scalar(*arguments: float) -> float:
-            return function(*arguments)
-
+        names = ", ".join(f"x{k}" for k in range(len(inputs)))
+        scalar = eval(f"lambda {names}: function({names})", {"function": function})
         compiled = self.context.compile_subroutine(builder, scalar, signature, caching=False)
         return lanes.lane_by_lane(
-            lambda scalars: self.context.call_internal(builder, compiled.fndesc, signature, scalars),
+            lambda scalars: self.context.call_internal(
+                builder, compiled.fndesc, signature, scalars
+            ),
             inputs,
         )
 

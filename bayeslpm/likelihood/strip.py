@@ -153,7 +153,14 @@ def _emit_loop(
 
 @intrinsic
 def run_strip(
-    typing: Any, address: Any, scalars: Any, columns: Any, sums: Any, outputs: Any, start: Any, stop: Any
+    typing: Any,
+    address: Any,
+    scalars: Any,
+    columns: Any,
+    sums: Any,
+    outputs: Any,
+    start: Any,
+    stop: Any,
 ) -> Any:
     """Call a strip from Numba. The tables need `PADDING` spare columns past `stop`."""
 

@@ -39,19 +39,36 @@ def link(fit: Fit, *, ax: Axes | None = None) -> Axes:
         name = "inner product"
     among_ties = x[:, : len(tied)] if len(tied) else x
     low, high = np.quantile(among_ties, [0.002, 0.998])
-    ends = np.linspace(low, high + 0.3 * (high - low) * likelihood.link.translates + 1e-9, _BINS + 1)
+    ends = np.linspace(
+        low, high + 0.3 * (high - low) * likelihood.link.translates + 1e-9, _BINS + 1
+    )
 
     def binned(values: np.ndarray) -> pd.DataFrame:
         rows = zip(x, np.broadcast_to(values, x.shape), strict=True)
-        sums = [[np.histogram(at, ends, weights=w)[0] for w in (weights * v, weights)] for at, v in rows]
+        sums = [
+            [np.histogram(at, ends, weights=w)[0] for w in (weights * v, weights)] for at, v in rows
+        ]
         return pd.DataFrame([total / np.where(count > 0, count, np.nan) for total, count in sums])
 
     fitted, centres = binned(likelihood.pointwise("mean", fit.arrays(100), pairs)), binned(x).mean()
     ax = one_panel(ax)
     if not fit.is_point_estimate:
-        ax.fill_between(centres, *fitted.quantile([0.05, 0.95]).to_numpy(), color=BLUE, alpha=0.2, linewidth=0, label="90% band")
+        ax.fill_between(
+            centres,
+            *fitted.quantile([0.05, 0.95]).to_numpy(),
+            color=BLUE,
+            alpha=0.2,
+            linewidth=0,
+            label="90% band",
+        )
     ax.plot(centres, fitted.mean(), color=BLUE, label="fitted")
-    ax.plot(centres, binned(likelihood.design.response(pairs)).mean(), "o", color="black", label="observed")
+    ax.plot(
+        centres,
+        binned(likelihood.design.response(pairs)).mean(),
+        "o",
+        color="black",
+        label="observed",
+    )
     ax.set(xlabel=name, ylabel="mean value of a pair")
     ax.legend(frameon=False)
     return ax
@@ -76,11 +93,18 @@ def predictive_check(
         else:
             draws = check.replicated[name]
             whole = (draws % 1 == 0).all() and np.ptp(draws) < 30
-            panel.hist(draws, np.arange(draws.min() - 0.5, draws.max() + 1) if whole else 20, color=BLUE, alpha=0.5)
+            panel.hist(
+                draws,
+                np.arange(draws.min() - 0.5, draws.max() + 1) if whole else 20,
+                color=BLUE,
+                alpha=0.5,
+            )
             panel.axvline(check.observed[name], color=colour, linewidth=2)
             panel.xaxis.set_major_locator(MaxNLocator(4, integer=whole))
             panel.set_yticks([])
-        panel.set_title(f"{plain(name).replace('_', ' ')} (p = {check.tail_probability(name):.2f})", fontsize=10)
+        panel.set_title(
+            f"{plain(name).replace('_', ' ')} (p = {check.tail_probability(name):.2f})", fontsize=10
+        )
     if ax is None:
         axes[0].figure.suptitle(f"{check.kind.capitalize()} predictive check")
     return axes
@@ -91,7 +115,9 @@ def _draw_distribution(ax: Axes, table: pd.DataFrame, colour: str) -> None:
     body = table.iloc[:-1] if last else table
     body = body.iloc[: np.flatnonzero(body["observed"] + body["upper"]).max(initial=0) + 1]
     x = body.index.to_numpy(dtype=int)
-    ax.fill_between(x, body["lower"], body["upper"], step="mid", color=BLUE, alpha=0.35, linewidth=0)
+    ax.fill_between(
+        x, body["lower"], body["upper"], step="mid", color=BLUE, alpha=0.35, linewidth=0
+    )
     ax.plot(x, body["observed"], ".-" if len(x) < 40 else "-", color=colour, linewidth=1)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     if len(x) > 60 and not last:
@@ -123,7 +149,10 @@ def scree(embedding: Embedding, *, ax: Axes | None = None) -> Axes:
     """
     ax, values = one_panel(ax), embedding.spectrum()
     ax.axhspan(-embedding.threshold, embedding.threshold, color=GREY, alpha=0.15, linewidth=0)
-    for side, part in ((values[values > 0], embedding.positive), (values[values < 0][::-1], embedding.negative)):
+    for side, part in (
+        (values[values > 0], embedding.positive),
+        (values[values < 0][::-1], embedding.negative),
+    ):
         ranks = np.arange(1, len(side) + 1)
         ax.scatter(ranks, side, c=[BLUE if rank <= part.shape[1] else GREY for rank in ranks])
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

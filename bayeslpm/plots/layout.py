@@ -68,7 +68,7 @@ def chains(fit: Fit, *, ax: Any = None) -> np.ndarray:
     means, _ = _view(fit, fit.idata["posterior"]["position"].values.mean(axis=1), None)
     if fit.model.dim == 1:
         means[..., 1] = means[..., 0].mean(axis=0).argsort().argsort()
-    colours = mpl.colors.to_rgba_array(np.where(fit.nodes["r_hat"] > 1.05, RED, BLUE).tolist())
+    colours = mpl.colors.to_rgba_array(np.where(fit.nodes["unstable"], RED, BLUE).tolist())
     axes = panels(ax, len(means), (3.2, 3.2))
     for number, (panel, mean) in enumerate(zip(axes, means, strict=True)):
         _draw_edges(panel, fit.network, mean)
@@ -78,7 +78,9 @@ def chains(fit: Fit, *, ax: Any = None) -> np.ndarray:
     return axes
 
 
-def _view(fit: Fit, draws: np.ndarray, dims: tuple[int, int] | None) -> tuple[np.ndarray, list[str]]:
+def _view(
+    fit: Fit, draws: np.ndarray, dims: tuple[int, int] | None
+) -> tuple[np.ndarray, list[str]]:
     """Two columns to draw, with their names."""
     dim = fit.model.dim
     positive, negative = fit.model.link.signature(dim)
@@ -129,27 +131,44 @@ def _draw_edges(ax: Axes, network: Network, xy: np.ndarray) -> None:
     ax.add_collection(lines)
 
 
-def _draw_nodes(ax: Axes, network: Network, xy: np.ndarray, colours: np.ndarray, zoom: float = 1) -> None:
+def _draw_nodes(
+    ax: Axes, network: Network, xy: np.ndarray, colours: np.ndarray, zoom: float = 1
+) -> None:
     size, lone = zoom * np.clip(4000 / len(xy), 0.6, 45), network.degrees == 0
     second = np.zeros(len(xy), dtype=bool) if network.side is None else network.side
     for marker, members in (("s", second & ~lone), ("o", ~second & ~lone), ("x", lone)):
         if members.any():
-            options: dict[str, Any] = {"linewidths": 0.8 * (marker == "x"), "rasterized": len(xy) > 2000}
-            ax.scatter(*xy[members].T, s=size, c=colours[members], marker=marker, zorder=3, **options)
+            options: dict[str, Any] = {
+                "linewidths": 0.8 * (marker == "x"),
+                "rasterized": len(xy) > 2000,
+            }
+            ax.scatter(
+                xy[members, 0],
+                xy[members, 1],
+                s=size,
+                c=colours[members],
+                marker=marker,
+                zorder=3,
+                **options,
+            )
 
 
-def _draw_regions(ax: Axes, draws: np.ndarray, mean: np.ndarray, colours: np.ndarray, dim: int) -> None:
+def _draw_regions(
+    ax: Axes, draws: np.ndarray, mean: np.ndarray, colours: np.ndarray, dim: int
+) -> None:
     shown = np.random.default_rng(0).permutation(len(mean))[:_MOST_REGIONS]
     draws, mean, colours = draws[:, shown], mean[shown], colours[shown]
     if dim == 1:
         low, high = np.quantile(draws[..., 0], [0.25, 0.75], axis=0)
-        ax.hlines(mean[:, 1], low, high, colors=colours, alpha=0.6)
+        ax.hlines(mean[:, 1], low, high, colors=colours.tolist(), alpha=0.6)
         return
     centred = draws - draws.mean(axis=0)
     variances, axes = np.linalg.eigh(np.einsum("sni,snj->nij", centred, centred) / len(draws))
     minor, major = 2 * _HALF_MASS_RADIUS * np.sqrt(variances.clip(0)).T
     angles = np.degrees(np.arctan2(axes[:, 1, 1], axes[:, 0, 1]))
-    regions = EllipseCollection(major, minor, angles, units="xy", offsets=mean, offset_transform=ax.transData)
+    regions = EllipseCollection(
+        major, minor, angles, units="xy", offsets=mean, offset_transform=ax.transData
+    )
     regions.set(facecolor=colours, edgecolor="none", alpha=0.07, zorder=0)
     ax.add_collection(regions, autolim=False)
     reach = _HALF_MASS_RADIUS * centred.std(axis=0)
@@ -158,16 +177,31 @@ def _draw_regions(ax: Axes, draws: np.ndarray, mean: np.ndarray, colours: np.nda
 
 def _draw_labels(ax: Axes, network: Network, xy: np.ndarray, everyone: bool) -> None:
     """Hubs first. Each label takes a free corner of its node; without one, it is left out."""
-    points = (xy - xy.min(axis=0)) / (np.ptp(xy, axis=0) + 1e-9 if ax.get_aspect() == "auto" else np.ptp(xy, axis=0).max() + 1e-9) * 300
+    points = (
+        (xy - xy.min(axis=0))
+        / (
+            np.ptp(xy, axis=0) + 1e-9
+            if ax.get_aspect() == "auto"
+            else np.ptp(xy, axis=0).max() + 1e-9
+        )
+        * 300
+    )
     taken: list[mpl.transforms.Bbox] = []
     for node in np.argsort(-network.degrees, kind="stable")[: None if everyone else _MOST_LABELS]:
         text = str(network.nodes[node])
         text = text if len(text) <= 24 else text[:23] + "…"
         width = 5 * len(text)
         corners = [(3, 2), (-3 - width, 2), (3, -10), (-3 - width, -10)]
-        boxes = [mpl.transforms.Bbox.from_bounds(*(points[node] + x), width, 8) for x in corners]
+        boxes = [mpl.transforms.Bbox.from_bounds(x, y, width, 8) for x, y in points[node] + corners]
         crowding = [box.count_overlaps(taken[-200:]) for box in boxes]
         best = int(np.argmin(crowding))
         if everyone or (not crowding[0] and len(taken) < 12):
             taken.append(boxes[best].padded(0 if everyone else 10))
-            ax.annotate(text, xy[node], corners[best], textcoords="offset points", fontsize=8, parse_math=False)
+            ax.annotate(
+                text,
+                xy[node],
+                corners[best],
+                textcoords="offset points",
+                fontsize=8,
+                parse_math=False,
+            )

@@ -16,7 +16,17 @@ from scipy.cluster.vq import kmeans2
 
 from bayeslpm.limits import require_count
 from bayeslpm.positions.law import PositionLaw
-from bayeslpm.priors import Parameter, Prior, Scale, Values, create, draw, is_fixed, parameter, typical
+from bayeslpm.priors import (
+    Parameter,
+    Prior,
+    Scale,
+    Values,
+    create,
+    draw,
+    is_fixed,
+    parameter,
+    typical,
+)
 from bayeslpm.transforms import ClosedBall, OpenBall, uniform_in_ball
 
 _DIMS = ("node", "dim")
@@ -88,7 +98,9 @@ class Mixture(PositionLaw):
     def log_joint(z: Any, weight: Any, mean: Any, variance: Any, xp: Any = np) -> Any:
         """log P(z, cluster), with clusters on the last axis. `xp` is NumPy or PyTensor."""
         squared = xp.square(z[..., None, :] - mean).sum(axis=-1)
-        return xp.log(weight) - (squared / variance + z.shape[-1] * xp.log(2 * np.pi * variance)) / 2
+        return (
+            xp.log(weight) - (squared / variance + z.shape[-1] * xp.log(2 * np.pi * variance)) / 2
+        )
 
     def create(self, n: int, dim: int, closed: bool) -> TensorVariable:
         pm.modelcontext(None).add_coord("cluster", range(self.k))
@@ -97,7 +109,9 @@ class Mixture(PositionLaw):
             for name, prior in self.parameters.items()
         }
         ones = np.ones(self.k)
-        weight = pm.Dirichlet("cluster_weight", given["cluster_concentration"] * ones, dims="cluster")
+        weight = pm.Dirichlet(
+            "cluster_weight", given["cluster_concentration"] * ones, dims="cluster"
+        )
         spread = pt.sqrt(given["cluster_mean_variance"])
         mean = pm.Normal("cluster_mean", 0, spread, dims=("cluster", "dim"))
 
@@ -106,7 +120,9 @@ class Mixture(PositionLaw):
 
         def random(*arrays: np.ndarray, rng: Any, size: tuple[int, ...]) -> np.ndarray:
             weight, mean, variance = arrays
-            return _draw_mixture(rng, size[0], weight.ravel(), mean.reshape(-1, dim), variance.ravel())
+            return _draw_mixture(
+                rng, size[0], weight.ravel(), mean.reshape(-1, dim), variance.ravel()
+            )
 
         return pm.CustomDist(
             "position",

@@ -64,7 +64,9 @@ def _square_up(layout: np.ndarray) -> np.ndarray:
         return expm(generator - generator.T)
 
     start = np.full(dim * (dim - 1) // 2, 0.1)
-    return layout @ rotation(minimize(lambda a: np.log(np.sum((sample @ rotation(a)) ** 4)), start).x)
+    return layout @ rotation(
+        minimize(lambda a: np.log(np.sum((sample @ rotation(a)) ** 4)), start).x
+    )
 
 
 @dataclass(frozen=True, repr=False)

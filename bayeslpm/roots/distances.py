@@ -66,7 +66,10 @@ def _alternate(
 def _match(a: GraphRootDistribution, b: GraphRootDistribution, starts: int) -> _Match:
     size = 60 * len(a.points) * len(b.points)
     require_memory(size, "Optimal transport", "Compare samples of the points.")
-    positive, negative = max(a.n_positive, b.n_positive), max(a.negative.shape[1], b.negative.shape[1])
+    positive, negative = (
+        max(a.n_positive, b.n_positive),
+        max(a.negative.shape[1], b.negative.shape[1]),
+    )
     a, b, dim = _padded(a, positive, negative), _padded(b, positive, negative), positive + negative
     flips = product([1.0, -1.0], repeat=min(dim, 4))
     rotations = [np.diag([*signs, *[1.0] * (dim - len(signs))]) for signs in flips]
@@ -110,12 +113,16 @@ def cut_distance(first: GraphRootDistribution, second: GraphRootDistribution) ->
     The maximum over S and T is exact. The minimum runs over overlays that lay the blocks side by
     side in any order, and the Wasserstein coupling, so the result is an upper bound.
     """
-    a, b = sorted((first.canonical(), second.canonical()), key=lambda x: (len(x.points), _mean_norm(x)))
+    a, b = sorted(
+        (first.canonical(), second.canonical()), key=lambda x: (len(x.points), _mean_norm(x))
+    )
     require_count("the number of blocks", len(b.points), 1, _MOST_BLOCKS)
     overlays = [_match(a, b, 8).coupling]
     for order in map(list, permutations(range(len(b.points)))):
         ends_a, ends_b = a.weights.cumsum()[:, None], b.weights[order].cumsum()
-        shared = np.minimum(ends_a, ends_b) - np.maximum(ends_a - a.weights[:, None], ends_b - b.weights[order])
+        shared = np.minimum(ends_a, ends_b) - np.maximum(
+            ends_a - a.weights[:, None], ends_b - b.weights[order]
+        )
         overlays.append(shared.clip(0)[:, np.argsort(order)])
     left, right = (((x.points * x.signs) @ x.points.T).clip(0, 1) for x in (a, b))
 

@@ -42,8 +42,8 @@ class GraphRootDistribution:
 
     Make one with a `from_` method.
 
-    >>> roots = lpm.roots.GraphRootDistribution.from_block_model([[0.1, 0.6], [0.6, 0.3]], [0.3, 0.7])
-    >>> roots.eigenvalues.round(4)
+    >>> blocks, shares = [[0.1, 0.6], [0.6, 0.3]], [0.3, 0.7]
+    >>> lpm.roots.GraphRootDistribution.from_block_model(blocks, shares).eigenvalues.round(4)
     array([ 0.4093, -0.1693])
     """
 
@@ -54,20 +54,25 @@ class GraphRootDistribution:
 
     @classmethod
     def from_points(
-        cls, positive: ArrayLike, negative: ArrayLike | None = None, weights: ArrayLike | None = None
+        cls,
+        positive: ArrayLike,
+        negative: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
     ) -> GraphRootDistribution:
         """Rows of x and of y. Products outside [0, 1] are clipped when they serve as chances."""
         x = np.array(positive, dtype=np.float64, ndmin=2)
         y = x[:, :0] if negative is None else np.array(negative, dtype=np.float64, ndmin=2)
         if len(x) != len(y) or not (np.isfinite(x).all() and np.isfinite(y).all()):
-            raise ValueError(f"Both parts need a finite row for each point; got {x.shape}, {y.shape}.")
+            raise ValueError(
+                f"Both parts need a finite row for each point; got {x.shape}, {y.shape}."
+            )
         return cls(np.hstack([x, y]), _shares(weights, len(x)), x.shape[1])
 
     @classmethod
     def from_block_model(
         cls, probabilities: ArrayLike, weights: ArrayLike | None = None
     ) -> GraphRootDistribution:
-        """A stochastic block model: one point for each block, whose share of nodes is its weight."""
+        """A stochastic block model: a point for each block, weighted by its share of nodes."""
         matrix = _checked(np.asarray(probabilities, dtype=np.float64), "The block matrix")
         return cls._decompose(matrix, _shares(weights, len(matrix)), None, None)
 
@@ -75,12 +80,14 @@ class GraphRootDistribution:
     def from_degree_corrected(
         cls, probabilities: ArrayLike, activities: ArrayLike, weights: ArrayLike | None = None
     ) -> GraphRootDistribution:
-        """A block's point times an activity theta, which is equally likely to be each value given."""
+        """A block's point times an activity theta, drawn uniformly from `activities`."""
         blocks, theta = cls.from_block_model(probabilities, weights), np.ravel(np.array(activities))
         if not (theta.min() >= 0 and theta.max() ** 2 * np.max(np.array(probabilities)) <= 1):
             raise ValueError("`activities` must keep every theta_i · theta_j · B within [0, 1].")
         points = np.concatenate([np.outer(theta, point) for point in blocks.points])
-        return cls(points, np.repeat(blocks.weights / len(theta), len(theta)), blocks.n_positive).canonical()
+        return cls(
+            points, np.repeat(blocks.weights / len(theta), len(theta)), blocks.n_positive
+        ).canonical()
 
     @classmethod
     def from_mixed_membership(
@@ -111,7 +118,9 @@ class GraphRootDistribution:
         A part whose size is not given keeps the eigenvalues above a thousandth of the largest.
         """
         grid = (np.arange(require_count("resolution", resolution, 2, 5000)) + 0.5) / resolution
-        return cls._decompose(_on_grid(graphon, grid), _shares(None, resolution), positive, negative, 1e-3)
+        return cls._decompose(
+            _on_grid(graphon, grid), _shares(None, resolution), positive, negative, 1e-3
+        )
 
     @classmethod
     def _decompose(
@@ -130,8 +139,13 @@ class GraphRootDistribution:
             count = int((sign * values > threshold * largest).sum()) if count is None else count
             kept.append(np.argsort(-sign * values)[: require_count(name, count, 0, available)])
         columns = np.concatenate(kept)
-        roots = cls(vectors[:, columns] * np.sqrt(np.abs(values[columns])) / root, weights, len(kept[0]))
-        products, dropped = (roots.points * roots.signs) @ roots.points.T, np.delete(values, columns)
+        roots = cls(
+            vectors[:, columns] * np.sqrt(np.abs(values[columns])) / root, weights, len(kept[0])
+        )
+        products, dropped = (
+            (roots.points * roots.signs) @ roots.points.T,
+            np.delete(values, columns),
+        )
         clipped = weights @ (np.abs(products - 0.5) > 0.5 + 1e-9) @ weights
         lost = Truncation(*map(float, (np.abs(dropped).sum(), np.linalg.norm(dropped), clipped)))
         return replace(roots, truncation=lost)
@@ -155,8 +169,10 @@ class GraphRootDistribution:
         return canonical.signs * (canonical.weights @ canonical.points**2)
 
     def canonical(self) -> GraphRootDistribution:
-        """The same graphon, with uncorrelated coordinates whose second moments are |eigenvalues|."""
-        matrix, values = canonical_map((self.points.T * self.weights) @ self.points, self.n_positive)
+        """The same graphon, in orthogonal coordinates with second moments |eigenvalues|."""
+        matrix, values = canonical_map(
+            (self.points.T * self.weights) @ self.points, self.n_positive
+        )
         floor = _NEGLIGIBLE * np.abs(values).max(initial=0)
         above, below = np.flatnonzero(values > floor), np.flatnonzero(values < -floor)[::-1]
         points = self.points @ matrix[:, np.concatenate([above, below])]
@@ -194,14 +210,19 @@ def sample_graphon(
 def _sample(graphon: Graphon, n: int, sparsity: float, seed: Seed) -> Sample:
     if not 0 < sparsity <= 1:
         raise ValueError(f"`sparsity` must lie in (0, 1]; got {sparsity}.")
-    rng, network = np.random.default_rng(seed), blank_network(require_count("n", n, 2, MOST_SAMPLED_NODES))
+    rng, network = (
+        np.random.default_rng(seed),
+        blank_network(require_count("n", n, 2, MOST_SAMPLED_NODES)),
+    )
     places = rng.random(n)
     density = sparsity * np.mean(np.asarray(graphon(places, places[::-1])))
     require_memory(80 * density * network.n_dyads, "The network", "Lower `n` or `sparsity`.")
     edges = []
     for i in range(n - 1):
         later = n - 1 - i
-        partners = i + 1 + rng.choice(later, rng.binomial(later, sparsity), replace=False, shuffle=False)
+        partners = (
+            i + 1 + rng.choice(later, rng.binomial(later, sparsity), replace=False, shuffle=False)
+        )
         chances = graphon(np.full(len(partners), places[i]), places[partners])
         partners = partners[rng.random(len(partners)) < np.asarray(chances)]
         edges.append(np.column_stack([np.full(len(partners), i), partners]))

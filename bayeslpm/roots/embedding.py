@@ -58,7 +58,7 @@ class Embedding:
 
 
 def embed(network: Any, positive: int | None = None, negative: int | None = None) -> Embedding:
-    """Columns sqrt(|eigenvalue|) · eigenvector, for the most positive and most negative eigenvalues.
+    """Columns sqrt(|eigenvalue|) · eigenvector, from both ends of the adjacency spectrum.
 
     A part whose size is not given keeps the eigenvalues beyond 1 + 2 sqrt(max k (1 - k / (n - 1))),
     over the degrees k, and at least one positive one. Every non-zero weight counts as a tie.

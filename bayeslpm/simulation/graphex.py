@@ -26,7 +26,7 @@ class Graphex:
     which the nodes' points appear. Points beyond exp(x) = `cutoff` are left out, and the expected
     number of edges lost, `truncation_error`, bounds the error in total variation.
 
-    >>> lpm.Graphex.simulate(10, link=lpm.links.Gaussian(0.9), random_seed=1).truncation_error < 1e-5
+    >>> lpm.Graphex.simulate(10, link=lpm.links.Gaussian(0.9)).truncation_error < 1e-5
     True
     """
 

@@ -151,4 +151,6 @@ def add_ties(old: Network, link: links.Link, values: Values, rng: np.random.Gene
     drawn = draw_network(Likelihood(blank_network(n), dim, link=link), values, rng)
     if not old.n_nodes:
         return drawn
-    return drawn.with_edges(np.concatenate([old.edges, drawn.edges[drawn.edges[:, 1] >= old.n_nodes]]))
+    return drawn.with_edges(
+        np.concatenate([old.edges, drawn.edges[drawn.edges[:, 1] >= old.n_nodes]])
+    )

@@ -27,7 +27,8 @@ def draw_network(likelihood: Likelihood, values: Values, rng: np.random.Generato
     )
     if thinnable and (curve := LinkCurve(likelihood.link, values)).decreasing:
         return network.with_edges(_by_thinning(likelihood, values, arrays, curve, rng))
-    edges, weights = [], []
+    edges: list[np.ndarray] = []
+    weights = []
     for pairs in network.dyad_blocks():
         mean = likelihood.pointwise("mean", arrays, pairs)[0]
         if not np.isfinite(mean).all():
@@ -50,8 +51,12 @@ def _by_thinning(
 ) -> np.ndarray:
     """Propose pairs at slightly more than their probability, and keep each in proportion."""
     network = likelihood.network
-    sampler = PairSampler(network, values["position"], odds_envelope(curve), likelihood.node_effects(values))
-    require_memory(_BYTES_FOR_AN_EDGE * sampler.expected_size(rng), "The simulated network", _REMEDY)
+    sampler = PairSampler(
+        network, values["position"], odds_envelope(curve), likelihood.node_effects(values)
+    )
+    require_memory(
+        _BYTES_FOR_AN_EDGE * sampler.expected_size(rng), "The simulated network", _REMEDY
+    )
 
     def block(job: tuple[np.random.Generator, slice]) -> np.ndarray:
         sample = sampler.sample(*job)

@@ -37,7 +37,7 @@ class ForeignPrior:
 
     def create_variable(self, name: str) -> NoReturn:
         raise NotImplementedError(
-            f"The prior {self.description} of `{name}` was not saved; build the Model again to refit."
+            f"The prior {self.description} of `{name}` was not saved; rebuild the Model."
         )
 
     def __repr__(self) -> str:
@@ -76,7 +76,9 @@ def encode(x: Any, outside: Callable[[Any], Any] | None = None) -> Any:
         return {"prior": [x.distribution, encode(x.arguments)]}
     if isinstance(x, VariableFactory):
         return {"foreign_prior": repr(x)}
-    if outside and (isinstance(x, covariates.Dyadic) or (isinstance(x, links.Link) and not is_built_in(x))):
+    if outside and (
+        isinstance(x, covariates.Dyadic) or (isinstance(x, links.Link) and not is_built_in(x))
+    ):
         return {"outside": outside(x)}
     if is_built_in(x):
         return {_NAMES[type(x)]: {f.name: encode(getattr(x, f.name), outside) for f in fields(x)}}
@@ -113,7 +115,9 @@ def encode_table(table: pd.DataFrame) -> list[dict[str, Any]]:
         {
             "name": encode(name),
             "dtype": str(column.dtype),
-            "categories": encode([column.cat.categories.tolist(), column.cat.ordered]) if column.dtype == "category" else None,
+            "categories": encode([column.cat.categories.tolist(), column.cat.ordered])
+            if column.dtype == "category"
+            else None,
             "values": encode(column.tolist()),
         }
         for name, column in table.items()

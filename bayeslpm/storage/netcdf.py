@@ -25,12 +25,16 @@ _OWN_GROUPS = ("network", "dyadic")
 
 
 def save(fit: Fit, path: str | PathLike[str]) -> None:
-    network, matrices = fit.network, {}
+    network, matrices = fit.network, dict[str, Any]()
 
     def outside(item: Dyadic | Link) -> dict[str, Any]:
         if isinstance(item, Link):
             probe = _fingerprint(item, fit.model.dim, fit.draws(3))
-            return {"link": repr(item), "parameters": list(item.parameters), "log_odds": probe.tolist()}
+            return {
+                "link": repr(item),
+                "parameters": list(item.parameters),
+                "log_odds": probe.tolist(),
+            }
         key, entries = f"matrix_{len(matrices) // 2}", item.entries(network)
         matrices[f"{key}_pairs"] = ((key, "end"), entries.edges)
         matrices[f"{key}_values"] = (key, entries.weights)
@@ -47,7 +51,10 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
         "edges": (("edge", "end"), network.edges),
         "weights": ("edge", network.weights),
         "missing": (("missing_pair", "end"), network.missing),
-        "side": ("member", np.zeros(0, np.int8) if network.side is None else network.side.astype(np.int8)),
+        "side": (
+            "member",
+            np.zeros(0, np.int8) if network.side is None else network.side.astype(np.int8),
+        ),
     }
     tree = fit.idata.copy()
     tree.attrs = tree.attrs | {"bayeslpm_format": FORMAT_VERSION}
@@ -75,7 +82,11 @@ def load(path: str | PathLike[str], *, link: Link | None = None) -> Fit:
         ) from None
     version = tree.attrs.pop("bayeslpm_format", None)
     if version != FORMAT_VERSION:
-        cause = "was not written by Fit.save" if version is None else f"has format {version}: upgrade bayeslpm"
+        cause = (
+            "was not written by Fit.save"
+            if version is None
+            else f"has format {version}: upgrade bayeslpm"
+        )
         raise ValueError(f"{path} {cause}.")
     try:
         return _rebuild(tree, link)
@@ -99,14 +110,24 @@ def _rebuild(tree: xr.DataTree, link: Link | None) -> Fit:
     n, saved_links = network.n_nodes, []
     # The compiled loops trust their indices.
     ends = np.concatenate([network.edges, network.missing])
-    if tree["posterior"].sizes["node"] != n or ((ends < 0) | (ends >= n)).any() or not network.is_dyad(ends).all():
+    if (
+        tree["posterior"].sizes["node"] != n
+        or ((ends < 0) | (ends >= n)).any()
+        or not network.is_dyad(ends).all()
+    ):
         raise IndexError("the network does not match the draws")
 
     def outside(saved: dict[str, Any]) -> Dyadic | Link:
         if "matrix" in saved:
-            pairs, values = (tree["dyadic"][f"{saved['matrix']}_{x}"].values for x in ("pairs", "values"))
+            pairs, values = (
+                tree["dyadic"][f"{saved['matrix']}_{x}"].values for x in ("pairs", "values")
+            )
             matrix = sparse.csr_array((values, pairs.T), shape=(n, n))
-            return Dyadic(matrix + matrix.T if network.triangular else matrix, saved["name"], decode(saved["prior"]))
+            return Dyadic(
+                matrix + matrix.T if network.triangular else matrix,
+                saved["name"],
+                decode(saved["prior"]),
+            )
         custom = link.link if isinstance(link, Scaled) else link
         if custom is None or set(custom.parameters) != set(saved["parameters"]):
             raise ValueError(f"The fit used {saved['link']}. Pass that link: load(path, link=...).")
@@ -121,7 +142,9 @@ def _rebuild(tree: xr.DataTree, link: Link | None) -> Fit:
     for custom, saved in saved_links:
         probe = _fingerprint(custom, model.dim, fit.draws(3))
         if not np.allclose(probe, saved["log_odds"], rtol=1e-9, atol=1e-12, equal_nan=True):
-            raise ValueError(f"{custom!r} gives other probabilities than the fit's {saved['link']}.")
+            raise ValueError(
+                f"{custom!r} gives other probabilities than the fit's {saved['link']}."
+            )
     return fit
 
 

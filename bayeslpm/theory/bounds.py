@@ -23,7 +23,7 @@ class Errors(NamedTuple):
 
 
 class Bunching(NamedTuple):
-    """Over blocks of eigenvalues, a = max (top - bottom)² / bottom, b = min (bottom - next)² / top."""
+    """Over `blocks`, a = max (top - bottom)² / bottom, b = min (bottom - next)² / top."""
 
     a: float
     b: float
@@ -131,4 +131,6 @@ def errors(
         probabilities += ((curve(estimated) - chances) ** 2).sum()
         mass += chances.sum()
     position_error = ((fitted - z) ** 2).sum() / n
-    return Errors(*map(float, (position_error, distances / n**2, probabilities / (edge_rate or mass))))
+    return Errors(
+        *map(float, (position_error, distances / n**2, probabilities / (edge_rate or mass)))
+    )

@@ -95,7 +95,9 @@ def link_integral(link: DistanceLink, dim: int = 2) -> float:
     """I, the integral of K(|z|) over all of R^dim."""
     curve = LinkCurve(link)
     _require_integrable(curve, link, require_count("dim", dim, 1, 8))
-    return 2 * np.pi ** (dim / 2) / special.gamma(dim / 2) * curve.integral(lambda x: x ** (dim - 1))
+    return (
+        2 * np.pi ** (dim / 2) / special.gamma(dim / 2) * curve.integral(lambda x: x ** (dim - 1))
+    )
 
 
 def _is_dense(law: PositionLaw) -> bool:
@@ -111,9 +113,11 @@ def asymptotic_edges(n: int, dim: int = 2, *, link: DistanceLink, positions: Pos
 
 
 def limiting_degree(dim: int = 2, *, link: DistanceLink, positions: PositionLaw) -> float:
-    """The limit of the mean degree: I / 2^d at p = 1, I on the half line, and otherwise infinite."""
+    """The limit of the mean degree: I / 2^d at p = 1, I on the half line, else infinite."""
     law = _checked(positions, dim)
-    small, large = (2 * asymptotic_edges(n, dim, link=link, positions=law) / n for n in (10**9, 10**18))
+    small, large = (
+        2 * asymptotic_edges(n, dim, link=link, positions=law) / n for n in (10**9, 10**18)
+    )
     return large if large < small * (1 + 1e-6) else np.inf
 
 
@@ -135,7 +139,9 @@ def limiting_transitivity(dim: int = 2, *, link: DistanceLink, positions: Positi
     closed = paths = 0.0
     for cosine, share in zip(cosines, shares, strict=True):
         density = share * np.exp(-(squares - products * cosine) / (3 * variance[0]))
-        closed += weights @ (density * curve(np.sqrt(np.abs(squares - 2 * products * cosine)))) @ weights
+        closed += (
+            weights @ (density * curve(np.sqrt(np.abs(squares - 2 * products * cosine)))) @ weights
+        )
         paths += weights @ density @ weights
     return float(closed / paths)
 

@@ -65,7 +65,9 @@ def learnability(model: Model) -> Learnability:
     if not all(map(is_fixed, link.parameters.values())):
         return _silent("The theorems need a known link: give each of its parameters a number.")
     if growth is None:
-        return _silent("The theorems need Rectangular(p), HalfLine() or Gaussian(a fixed variance).")
+        return _silent(
+            "The theorems need Rectangular(p), HalfLine() or Gaussian(a fixed variance)."
+        )
     if isinstance(link, Scaled):
         thinning = max(0.0, -np.log(typical(link.parameters["s"])) / np.log(model.network.n_nodes))
     findings = _sufficient(link, growth, thinning, model.dim)

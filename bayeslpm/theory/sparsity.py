@@ -60,7 +60,12 @@ def estimate_sparsity(
     def link_at(p: float) -> links.DistanceLink:
         def surplus(log_length: float) -> float:
             trial = links.Gaussian(tau, float(np.exp(log_length)))
-            return np.log(expected_edges(n, dim, link=trial, positions=Rectangular(p)) / network.n_edges) + 1e-3
+            return (
+                np.log(
+                    expected_edges(n, dim, link=trial, positions=Rectangular(p)) / network.n_edges
+                )
+                + 1e-3
+            )
 
         return link or links.Gaussian(tau, float(np.exp(brentq(surplus, -8, 14, xtol=1e-3))))
 
@@ -88,5 +93,5 @@ def estimate_sparsity(
 
 
 def _log_ratio(network: Network) -> float:
-    early = (network.edges[:, 1] < network.n_nodes // 2).sum()
+    early = int((network.edges[:, 1] < network.n_nodes // 2).sum())
     return float(np.log2(max(network.n_edges, 1) / max(early, 1)))
