@@ -108,28 +108,26 @@ def efficiency(sample):
 
 def draws():
     """Effective draws a CPU second over the whole call. Each side keeps its default tuning."""
-    network, options = standard(500).network, {"chains": 2, "draws": 1000, "cores": 1}
+    network, options = standard(500).network, {"draws": 1000, "cores": 1}
     lpm.Model(standard(30).network).sample(20, progressbar=False)
-    nutpie.compile_pymc_model(plain_model(network, "indexed"))
+    nutpie.compile_pymc_model(plain_model(network, "gram"))
     ours = efficiency(
         lambda: lpm.Model(network).sample(**options, progressbar=False, random_seed=1).idata
     )
     yield dict(
         zip(
             ["", "CPU s", "intercept", "median distance"],
-            ["bayeslpm", *map(float, ours)],
+            ["bayeslpm, 4 chains", *map(float, ours)],
             strict=True,
         )
     )
-    plain = efficiency(
-        lambda: nutpie.sample(
-            nutpie.compile_pymc_model(plain_model(network, "indexed")),
-            **options,
-            progress_bar=False,
-            seed=1,
-        )
-    )
-    for name, row in (("plain PyMC", plain), ("ratio", np.divide(ours, plain))):
+
+    def sample_plain():
+        compiled = nutpie.compile_pymc_model(plain_model(network, "gram"))
+        return nutpie.sample(compiled, **options, chains=1, progress_bar=False, seed=1)
+
+    plain = efficiency(sample_plain)
+    for name, row in (("plain PyMC, 1 chain", plain), ("ratio", np.divide(ours, plain))):
         yield dict(enumerate([name, *map(float, row)]))
 
 

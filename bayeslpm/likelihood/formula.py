@@ -1,7 +1,6 @@
 """One pair's log-likelihood as a scalar graph, and the strips that are derived from it."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from functools import reduce
 from operator import add
 
@@ -87,7 +86,7 @@ class PairFormula:
     def gradient(self, free: Collection[str]) -> tuple[Strip, Strip]:
         """The fast and the careful strip for the value and its gradient."""
         return (
-            self._strip(f"fast {sorted(free)}", lambda: replace(self._fast(free), pipelined=True)),
+            self._strip(f"fast {sorted(free)}", lambda: self._fast(free)),
             self._strip(f"careful {sorted(free)}", lambda: self._careful(free)),
         )
 

@@ -4,7 +4,9 @@ A strip reads `scalars` that hold for the whole row and a table of `columns` tha
 It adds some results up along the row, and adds others to a table of outputs, column by column.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +24,8 @@ from bayeslpm.likelihood.lanes import DOUBLES, WIDTH, Lanes
 from bayeslpm.likelihood.lowering import Lowering
 
 _SLOW = (ps.Sqrt, ps.Exp, ps.Expm1, ps.Log, ps.Log1p, ps.Pow, ps.Softplus, ps.Sigmoid)
-_MAX_STAGES = 3
-PADDING = (_MAX_STAGES + 1) * WIDTH
+_BLOCK = 256
+PADDING = WIDTH
 
 _ARRAY = types.CPointer(types.float64)
 # scalars, columns, sums, outputs, the length of a table's rows, start, stop
@@ -41,7 +43,6 @@ class Results:
     sums: Sequence[Variable | None] = ()
     outputs: Sequence[Variable | None] = ()
     odds: Variable | None = None
-    pipelined: bool = False
 
 
 class Strip:
@@ -77,7 +78,7 @@ def _stages(results: Results, columns: Sequence[Variable]) -> dict[Variable, int
             result = node.outputs[0]
             slow = isinstance(getattr(node.op, "scalar_op", None), _SLOW) and result.ndim == 0
             waits[result] = max(before) + slow
-            if slow and waits[result] <= _MAX_STAGES:
+            if slow:
                 stages[result] = waits[result]
     return stages
 
@@ -110,39 +111,38 @@ def _emit_loop(
         for k, x in enumerate(scalars)
     }
 
-    def lowering(column: ir.Value, steps: int, slots: dict[Variable, ir.Value]) -> Lowering:
-        column = builder.add(column, stride.type(steps * WIDTH))
-        cells = {x: cell(column_table, k, column) for k, x in enumerate(columns)}
-        return Lowering(context, {x: load(at) for x, at in (cells | slots).items()} | row)
+    # One loop for everything would leave the processor waiting on a square root that feeds an
+    # exponential that feeds a division. Each block gets a short loop for each stage instead.
+    stages = _stages(results, columns)
+    buffers = {x: cgutils.alloca_once(builder, DOUBLES, _BLOCK // WIDTH) for x in stages}
 
-    def fill(slots: dict[Variable, ir.Value], lower: Lowering) -> None:
-        for x, slot in slots.items():
-            builder.store(lower(x).value, slot)
-
-    # Software pipelining: a square root that feeds an exponential that feeds a division would
-    # leave the processor waiting. Each turn instead does one stage each of several vectors.
-    stages = _stages(results, columns) if results.pipelined else {}
-    depth = max(stages.values(), default=0)
-    ahead = [
-        {x: accumulator() for x, stage in stages.items() if stage <= depth - steps}
-        for steps in range(depth + 1)
-    ]
-    for steps in range(depth):
-        fill(ahead[steps], lowering(start, steps, {}))
+    @contextmanager
+    def vectors(low: ir.Value, high: ir.Value, stage: float) -> Iterator[tuple[Any, ...]]:
+        """A loop over a block: its column, its place in the buffers, and what is known there."""
+        with cgutils.for_range_slice(builder, low, high, stride.type(WIDTH)) as (column, turn):
+            slots = {x: builder.gep(buffer, [turn]) for x, buffer in buffers.items()}
+            known = {x: cell(column_table, k, column) for k, x in enumerate(columns)}
+            known |= {x: slots[x] for x in stages if stages[x] < stage}
+            yield column, slots, Lowering(context, {x: load(at) for x, at in known.items()} | row)
 
     totals, product = [accumulator() for _ in results.sums], accumulator()
-    with cgutils.for_range_slice(builder, start, stop, stride.type(WIDTH)) as (column, _):
-        lower = lowering(column, 0, ahead[0])
-        for steps in range(1, depth + 1):
-            fill(ahead[steps - 1], lowering(column, steps, ahead[steps]))
-        targets = [*totals, *(cell(output_table, k, column) for k in range(len(results.outputs)))]
-        for target, term in zip(targets, [*results.sums, *results.outputs], strict=True):
-            if term is not None:
-                builder.store((lower(term) + load(target)).value, target, align=8)
-        if results.odds is not None:
-            # Holding the product minus one keeps tiny odds from being rounded away.
-            odds = lower(results.odds)
-            builder.store((load(product) * (odds + 1) + odds).value, product)
+    with cgutils.for_range_slice(builder, start, stop, stride.type(_BLOCK)) as (low, _):
+        full = builder.add(low, stride.type(_BLOCK))
+        high = builder.select(builder.icmp_signed("<", full, stop), full, stop)
+        for stage in sorted(set(stages.values())):
+            with vectors(low, high, stage) as (_, slots, lower):
+                for x in (x for x in stages if stages[x] == stage):
+                    builder.store(lower(x).value, slots[x])
+        with vectors(low, high, math.inf) as (column, _, lower):
+            cells = [cell(output_table, k, column) for k in range(len(results.outputs))]
+            terms = [*results.sums, *results.outputs]
+            for target, term in zip(totals + cells, terms, strict=True):
+                if term is not None:
+                    builder.store((lower(term) + load(target)).value, target, align=8)
+            if results.odds is not None:
+                # Holding the product minus one keeps tiny odds from being rounded away.
+                odds = lower(results.odds)
+                builder.store((load(product) * (odds + 1) + odds).value, product)
     finals = [load(total) for total in totals]
     if results.odds is not None:
         finals[0] -= lanes.log1p(load(product))
