@@ -157,3 +157,8 @@ def test_published_files(name, stated, expected, data):
     nodes = data / "as-published" / "political-books-nodes.csv" if "books-edges" in name else None
     network = lpm.read_network(data / "as-published" / name, directed=stated, nodes=nodes)
     assert (network.n_nodes, network.n_edges, network.directed) == expected
+
+
+def test_labels_that_look_alike_are_pointed_out(write):
+    with pytest.warns(lpm.ReadingNote, match="'Ann' and 'ann'"):
+        assert lpm.read_network(write("source,target\nann,bo\nbo,Ann\n")).n_nodes == 3

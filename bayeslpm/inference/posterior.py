@@ -91,7 +91,8 @@ class Posterior:
     def draw_prior(self, rng: np.random.Generator) -> Values:
         """Positions, effects and parameters, drawn from their priors."""
         likelihood, n = self.likelihood, self.likelihood.network.n_nodes
-        values = {name: priors.draw(x, rng) for name, x in self.parameters.items()}
+        own = self.law.parameters
+        values = {k: priors.draw(x, rng) for k, x in self.parameters.items() if k not in own}
         values |= self.law.draw_values(rng, likelihood.dim)
         values["position"] = self.law.arrive(rng, 0.0, n, likelihood.dim, values).positions
         if self.law.bounded:  # The order of arrival is unknown.

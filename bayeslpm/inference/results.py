@@ -6,6 +6,7 @@ import xarray as xr
 from bayeslpm.alignment import Motion, align_draws
 from bayeslpm.inference.labels import BY_CLUSTER, relabel
 from bayeslpm.inference.posterior import Posterior, node_coordinate
+from bayeslpm.likelihood.formula import coefficient_name
 from bayeslpm.positions import Mixture
 from bayeslpm.priors import Values
 
@@ -26,7 +27,7 @@ _DIMS = {
 def tidy(posterior: Posterior, draws: Values) -> dict[str, np.ndarray]:
     """The variables that users see, from the model's (draw, ...) values; clusters relabelled."""
     hidden = {"unit_position", *posterior.fixed}
-    hidden |= {f"coefficient_{k}" for k in range(len(posterior.likelihood.coefficients))}
+    hidden |= set(map(coefficient_name, range(len(posterior.likelihood.coefficients))))
     shown = {name: x for name, x in draws.items() if name not in hidden}
     if isinstance(posterior.law, Mixture):
         relabelled = relabel(posterior.law, with_fixed(posterior, shown))

@@ -10,6 +10,7 @@ from scipy.special import logit
 from bayeslpm.graph import hops_from, neighbour_medians, shared_partners
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.likelihood import LinkCurve
+from bayeslpm.likelihood.formula import coefficient_name
 from bayeslpm.network import Network
 from bayeslpm.priors import typical
 from bayeslpm.spectral import signed_embedding
@@ -29,11 +30,8 @@ class Starts:
             network = network.with_edges(network.edges[strong]) if strong.any() else network
         self.network, self.adjacency = network, network.adjacency(symmetric=True)
         self.typical = {name: typical(x) for name, x in posterior.parameters.items()}
-        if self.likelihood.coefficients:
-            self.typical |= {
-                f"coefficient_{k}": typical(x)
-                for k, x in enumerate(self.likelihood.coefficients.values())
-            }
+        for k, prior in enumerate(self.likelihood.coefficients.values()):
+            self.typical[coefficient_name(k)] = typical(prior)
         link = self.likelihood.link
         self.reach = LinkCurve(link, self.typical).reach if link.translates else 1.0
         self.reach *= self.likelihood.scale.unit

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import unicodedata
 import warnings
 import zlib
 from os import PathLike
@@ -74,6 +75,7 @@ def read_network(
         )
 
     written = set(map(str, ties.labels))
+    ties.notes += _look_alikes(written)
     table = None
     if isinstance(nodes, str | PathLike):
         nodes = table = delimited.read_nodes(_read_text(nodes, encoding), written)
@@ -96,6 +98,16 @@ def read_network(
     if network.notes:
         warnings.warn(f"{Path(path).name}: {' '.join(network.notes)}", ReadingNote, stacklevel=2)
     return network
+
+
+def _look_alikes(labels: set[str]) -> list[str]:
+    """A note if two labels may be one node, typed in two ways."""
+    seen: dict[str, str] = {}
+    for label in sorted(x for x in labels if not x.isdigit()):
+        other = seen.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)
+        if other != label:
+            return [f"Kept {other!r} and {label!r} apart; they differ only in case or encoding."]
+    return []
 
 
 def _read_text(path: File, encoding: str) -> str:

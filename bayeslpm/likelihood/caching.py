@@ -23,8 +23,9 @@ LOCK = threading.RLock()
 @cache
 def _code_version() -> str:
     package = Path(__file__).parents[1]
-    compilers = [package / "algebra.py", package / "inference" / "density.py"]
-    sources = sorted([*package.glob("likelihood/*.py"), *compilers])
+    modules = ("caching", "formula", "lanes", "loops", "lowering", "op", "strip")
+    names = ["algebra", "inference/density", *(f"likelihood/{module}" for module in modules)]
+    sources = [package / f"{name}.py" for name in names]
     libraries = f"{pytensor.__version__} {numba.__version__}"
     return sha256(b"".join(map(Path.read_bytes, sources)) + libraries.encode()).hexdigest()
 

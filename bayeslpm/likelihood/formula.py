@@ -23,7 +23,7 @@ SOFTENING = "softening"
 
 
 def coefficient_name(k: int) -> str:
-    return f"coefficient[{k}]"
+    return f"coefficient_{k}"
 
 
 class PairFormula:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
@@ -25,6 +26,7 @@ from bayeslpm.priors import (
     Parameter,
     Prior,
     Values,
+    VariableFactory,
     as_input,
     create,
     is_fixed,
@@ -71,8 +73,8 @@ class Likelihood:
         family.check(network)
         self.scale = family.scale(network)
         self.link, self.family = link.with_defaults(self.scale), family.with_defaults(self.scale)
-        self.effects = ("sender", "receiver") if network.directed else ("sociality",)
-        self.effects = self.effects if sociality else ()
+        effects = ("sender", "receiver") if network.directed else ("sociality",)
+        self.effects: tuple[str, ...] = effects if sociality else ()
         self.design = design = Design(network, family, covariates)
         self.covariate_names = design.names
         self._check_link()
@@ -81,8 +83,6 @@ class Likelihood:
         )
         self.parameters = self.link.parameters | self.family.parameters
         self.coefficients = self._coefficient_priors()
-
-    effects: tuple[str, ...]
 
     def _check_link(self) -> None:
         link, names = self.link, self.link.parameters
@@ -120,45 +120,47 @@ class Likelihood:
     def table(self) -> PairTable:
         return self.design.exact_table()
 
-    def _variables(self, given: Values, numbers: bool = False) -> tuple[dict[str, Any], set[str]]:
+    def _variables(self, given: Values, may_create: bool) -> tuple[dict[str, Any], set[str]]:
         """Every parameter of the formula, and the names of those that need a gradient."""
         allowed = [*self.parameters, *self.effects, *["coefficient"] * bool(self.coefficients)]
         if unknown := set(given) - set(allowed):
             raise TypeError(f"The model has no parameter {unknown.pop()!r}; it has {allowed}.")
+        coefficients = given.get("coefficient", list(self.coefficients.values()))
+        names = list(map(coefficient_name, range(len(self.coefficients))))
+        if not isinstance(coefficients, TensorVariable):
+            coefficients = list(coefficients)
+            if len(coefficients) != len(names):
+                raise ValueError(f"`coefficient` needs a value for each of {self.covariate_names}.")
         sources = {name: given.get(name, prior) for name, prior in self.parameters.items()}
-        labels = {name: name for name in sources}
-        for k, prior in enumerate(self.coefficients.values()):
-            labels[coefficient_name(k)] = f"coefficient_{k}"
-            sources[coefficient_name(k)] = (
-                given["coefficient"][k] if "coefficient" in given else prior
-            )
-        free = {name for name, source in sources.items() if not is_fixed(source)}
-        unset = [name for name in free if not isinstance(sources[name], TensorVariable)]
-        lacking = [name for name in self.effects if name not in given]
-        if numbers or pm.Model.get_context(error_if_none=False) is None:
-            lacking += unset
+        sources |= {name: coefficients[k] for k, name in enumerate(names)}
+        lacking = {name for name in self.effects if name not in given}
+        if not may_create:
+            unset = [name for name, x in sources.items() if isinstance(x, VariableFactory)]
+            lacking |= {"coefficient" if name in names else name for name in unset}
         if lacking:
             raise TypeError(f"Pass a value for {', '.join(sorted(lacking))}.")
         values = {
-            name: source if isinstance(source, TensorVariable) else create(labels[name], source)
+            name: source if isinstance(source, TensorVariable) else create(name, source)
             for name, source in sources.items()
         }
-        if self.coefficients and "coefficient" not in given and not numbers:
-            model = pm.Model.get_context(error_if_none=False)
-            if model is not None:
-                model.add_coord("covariate", self.covariate_names)
-                stacked = pt.stack(
-                    [values[coefficient_name(k)] for k in range(len(self.coefficients))]
-                )
-                pm.Deterministic("coefficient", stacked, dims="covariate")
+        if names and "coefficient" not in given and may_create:
+            pm.modelcontext(None).add_coord("covariate", self.covariate_names)
+            pm.Deterministic("coefficient", pt.stack([values[x] for x in names]), dims="covariate")
+        free = {name for name, source in sources.items() if not is_fixed(source)}
         return {SOFTENING: _data(SOFTENING, np.array(NO_SOFTENING)), **values}, free
 
+    def _by_node(self, values: Any) -> TensorVariable:
+        """A tensor in the order of the nodes; a table is joined by label."""
+        if isinstance(values, pd.Series | pd.DataFrame):
+            values = values.to_numpy()[np.argsort(self.network.locate(values.index))]
+        return pt.as_tensor(values).astype("float64")
+
     def _node_features(self, position: Any, given: Values) -> TensorVariable:
-        position, n = pt.as_tensor(position).astype("float64"), self.network.n_nodes
+        position, n = self._by_node(position), self.network.n_nodes
         shape = position.type.shape
         if len(shape) != 2 or shape[0] not in (None, n) or shape[1] not in (None, self.dim):
             raise ValueError(f"`position` must have shape {(n, self.dim)}; got {shape}.")
-        parts = [position, *(pt.as_tensor(given[name])[:, None] for name in self.effects)]
+        parts = [position, *(self._by_node(given[name])[:, None] for name in self.effects)]
         if self.design.combines:
             parts.append(_data("attributes", self.design.attributes))
         features = pt.concatenate(parts, axis=1)
@@ -167,7 +169,8 @@ class Likelihood:
 
     def __call__(self, position: Any, **parameters: Any) -> TensorVariable:
         """The log-likelihood as a PyTensor scalar; each observed dyad counts once."""
-        return self._fused(position, parameters, *self._variables(parameters))
+        in_model = pm.Model.get_context(error_if_none=False) is not None
+        return self._fused(position, parameters, *self._variables(parameters, in_model))
 
     def _fused(self, position: Any, given: Values, values: Values, free: set[str]) -> Any:
         vector = pt.stack([values[name] for name in self.formula.parameters]).astype("float64")
@@ -183,14 +186,14 @@ class Likelihood:
 
     def value(self, position: Any, **parameters: Any) -> float:
         """The log-likelihood at numeric values."""
-        values, _ = self._variables(parameters, numbers=True)
+        values, _ = self._variables(parameters, may_create=False)
         return float(self._fused(position, parameters, values, set()).eval(mode=INTERPRETED))
 
     def observe(self, name: str, position: Any, **parameters: Any) -> TensorVariable:
         """Add the dyads to the current model as an ordinary observed variable, without the Op."""
         remedy = "Use the fused likelihood."
         require_memory(100 * self.dim * self.network.n_dyads, "A variable for every dyad", remedy)
-        values, _ = self._variables(parameters)
+        values, _ = self._variables(parameters, may_create=True)
         pairs = self.network.observed(np.concatenate(list(self.network.dyad_blocks())))
         inputs = self._pair_inputs(pairs, self._node_features(position, parameters))
         inputs |= {x: values[key] for key, x in self.formula.parameters.items()}
