@@ -81,7 +81,7 @@ def _add_model_options(command: argparse.ArgumentParser, several: bool) -> None:
     add("--dim", type=int, nargs=count, default=[1, 2, 3] if several else [2], metavar="D")
     add("--link", choices=_LINKS, nargs=count, default=["logistic"])
     add("--clusters", type=int, nargs=count, default=[1], metavar="K")
-    add("--family", default="bernoulli", help="bernoulli, poisson, negative-binomial or normal")
+    add("--family", help="bernoulli (default), poisson, negative-binomial or normal")
     add("--trials", type=int, help="fit the binomial family, with this many trials")
     add("--sociality", action="store_true", help="a random effect for each node")
     for name in _COVARIATES:
@@ -109,14 +109,17 @@ def _read(arguments: argparse.Namespace) -> lpm.Network:
 def _model(
     arguments: argparse.Namespace, network: lpm.Network, dim: int, link: str, clusters: int
 ) -> lpm.Model:
+    family = arguments.family or "bernoulli"
+    if arguments.trials is not None or family == "binomial":
+        if arguments.family not in (None, "binomial") or arguments.trials is None:
+            raise ValueError("--trials and the binomial family go together.")
+        family = lpm.families.Binomial(arguments.trials)
     return lpm.Model(
         network,
         dim,
         link=getattr(lpm.links, _LINKS[link])(),
         positions=None if clusters == 1 else lpm.positions.Mixture(clusters),
-        family=arguments.family
-        if arguments.trials is None
-        else lpm.families.Binomial(arguments.trials),
+        family=family,
         covariates=[
             getattr(lpm.covariates, name)(column)
             for name in _COVARIATES
@@ -146,6 +149,8 @@ def _fit(arguments: argparse.Namespace) -> None:
     saved, positions, page = paths = [folder / name for name in _OUTPUTS]
     if not arguments.overwrite and (existing := [x for x in paths if x.exists()]):
         raise FileExistsError(f"{existing[0]} exists. Choose another --out, or add --overwrite.")
+    if arguments.method == "map" and (arguments.draws or arguments.max_draws):
+        raise ValueError("--method map takes no draws; leave out one of the options.")
     network = _read(arguments)
     if arguments.color is not None and arguments.color not in network.attributes:
         raise ValueError(f"`color` must be one of the attributes {list(network.attributes)}.")
@@ -169,7 +174,7 @@ def _fit(arguments: argparse.Namespace) -> None:
     from bayeslpm import report, storage
 
     check = lpm.posterior_predictive_check(
-        fit, 200 if network.n_edges < 50_000 else 100, random_seed=seed
+        fit, 200 if network.n_edges < 50_000 else 120, random_seed=seed
     )
     print(f"\n{check!r}")
     with storage.replacing(page) as temporary:

@@ -174,8 +174,8 @@ class Fit:
             self.model.covariates,
             ties,
             incoming,
-            list(unobserved),
-            attributes or {},
+            unobserved,
+            {} if attributes is None else attributes,
         )
         motion = Motion(**_stacked(self.idata["alignment"], None))
         return newcomer.place(self.draws(aligned=False), motion, np.random.default_rng(random_seed))

@@ -48,6 +48,18 @@ def orient(pairs: np.ndarray, directed: bool, side: np.ndarray | None) -> np.nda
     return np.where(flipped[:, None], pairs[:, ::-1], pairs)
 
 
+def listed_pairs(pairs: Pairs | None) -> list[tuple[Hashable, Hashable]]:
+    """Pairs of labels, from any iterable, or a table with columns `source` and `target`."""
+    if isinstance(pairs, pd.DataFrame):
+        named = {"source", "target"} <= set(pairs.columns)
+        pairs = (pairs[["source", "target"]] if named else pairs).itertuples(index=False)
+    rows = [] if pairs is None else list(pairs)
+    for row in rows:
+        if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != 2:
+            raise ValueError(f"Expected a list of (source, target) pairs; found {row!r}.")
+    return rows
+
+
 def label_index(labels: Iterable[Hashable]) -> pd.Index:
     """An index that keeps tuples whole and never turns an integer label into a float."""
     labels = list(labels)
@@ -145,6 +157,8 @@ class Network:
 
     def locate(self, labels: Iterable[Hashable]) -> np.ndarray:
         """The index of each label."""
+        if isinstance(labels, str):
+            raise ValueError(f"Expected a list of labels, such as [{labels!r}].")
         try:
             return np.array([self._numbers[label] for label in labels], dtype=np.int32)
         except KeyError as error:
@@ -154,10 +168,7 @@ class Network:
 
     def locate_pairs(self, pairs: Pairs) -> np.ndarray:
         """The indices of pairs of labels, oriented as `edges` is."""
-        rows = list(pairs.itertuples(index=False) if isinstance(pairs, pd.DataFrame) else pairs)
-        for row in rows:
-            if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != 2:
-                raise ValueError(f"Expected a list of (source, target) pairs; found {row!r}.")
+        rows = listed_pairs(pairs)
         found = self.locate(label for row in rows for label in row).reshape(-1, 2)
         impossible = ~self.is_dyad(found)
         if impossible.any():

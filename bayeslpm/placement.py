@@ -1,7 +1,8 @@
 """Placing a new node from its ties to fitted ones, without refitting them."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -51,14 +52,15 @@ class Newcomer:
         covariates: tuple[Any, ...],
         ties: Ties,
         incoming: Ties | None,
-        unobserved: list[Hashable],
+        unobserved: Iterable[Hashable],
         attributes: Mapping[Hashable, Any],
     ) -> None:
         self.posterior, self.likelihood = posterior, posterior.likelihood
         network = self.likelihood.network
         if incoming is not None and not network.directed:
             raise ValueError("`incoming` is for directed networks; list every tie in `ties`.")
-        rows = [self._values(x) for x in ([ties, incoming or []] if network.directed else [ties])]
+        given = [ties, [] if incoming is None else incoming][: 1 + network.directed]
+        rows = list(map(self._values, given))
         self.partners, flipped = np.arange(network.n_nodes), False
         if network.side is not None:
             sides = set(network.side[np.flatnonzero(rows[0])])
@@ -69,16 +71,21 @@ class Newcomer:
         outgoing = np.column_stack([np.full(len(self.partners), network.n_nodes), self.partners])
         outgoing = outgoing[:, ::-1] if flipped else outgoing
         self.pairs = np.concatenate([outgoing, outgoing[:, ::-1]][: len(rows)])
+        hidden = network.locate(unobserved)
         for row in rows:
-            row[network.locate(unobserved)] = np.nan
+            if row[hidden].any():
+                raise ValueError("A node is both tied and `unobserved`; list it as only one.")
+            row[hidden] = np.nan
         self.y = np.concatenate([row[self.partners] for row in rows])
         self.attributes = _encode(network, covariates, attributes)
 
     def _values(self, ties: Ties) -> np.ndarray:
         network, family = self.likelihood.network, self.likelihood.family
-        weights = ties if isinstance(ties, Mapping) else dict.fromkeys(ties, 1.0)
         values = np.zeros(network.n_nodes)
-        values[network.locate(weights)] = list(weights.values())
+        if isinstance(ties, Mapping | pd.Series):
+            values[network.locate(ties.keys())] = list(dict(ties).values())
+        else:
+            values[network.locate(ties)] = 1
         if not family.accepts(values).all():
             raise ValueError(f"{family!r} needs each tie's value to be {family.valid}.")
         return family.response(values)
@@ -179,12 +186,18 @@ def _encode(
     for covariate in covariates:
         if not isinstance(covariate, Covariate):
             raise ValueError("A model with a Dyadic covariate has no values for a new node; refit.")
-        if covariate.attribute not in attributes:
+        value = attributes.get(covariate.attribute)
+        if value is None or pd.isna(value) is True:
             raise ValueError(f"Give the new node's {covariate.attribute!r} in `attributes`.")
         known = network.attributes[covariate.attribute].reset_index(drop=True)
-        extended = known.reindex(range(len(known) + 1))
-        extended.iloc[-1] = attributes[covariate.attribute]
-        columns = covariate.encode(extended.infer_objects())
+        if pd.api.types.is_numeric_dtype(known) and not isinstance(value, Real | np.bool_):
+            raise ValueError(
+                f"The new node's {covariate.attribute!r} must be a number; got {value!r}."
+            )
+        categorical = isinstance(known.dtype, pd.CategoricalDtype) and value in known.cat.categories
+        columns = covariate.encode(
+            pd.Series([*known, value], dtype=known.dtype if categorical else None)
+        )
         if list(columns) != list(covariate.columns(network)):
             raise ValueError(f"The new node's {covariate.attribute!r} is a category never fitted.")
         encoded += [column[-1] for column in columns.values()]

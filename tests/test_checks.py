@@ -153,3 +153,8 @@ def test_a_dask_cluster_gives_the_serial_results(karate, karate_map):
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         for job in jobs:
             np.testing.assert_array_equal(job(client.get_executor()), job(None))
+
+
+def test_too_few_replicates_never_pass_an_extreme_value():
+    check = lpm.PredictiveCheck("posterior", {"edges": np.array(1e9)}, {"edges": np.zeros(50)})
+    assert not check.passed and "`replicates`" in check.verdict("edges")

@@ -1,6 +1,7 @@
 import gzip
 
 import networkx as nx
+import pandas as pd
 import pytest
 from helpers import edge_set
 from hypothesis import given
@@ -126,6 +127,8 @@ def test_libraries_files_round_trip(tmp_path_factory, n, seed, directed):
         ("source,target,weight\na,b,\nb,c,1\n", r"\('a', 'b'\) has no"),
         ("source,target\na,\nb,c\nc,d\n", "lacks a source or a target"),
         ("", "no rows"),
+        ("source,target\n1,2.0\n2,3.0\n", "as integers"),
+        ("*Vertices 3\n*Edges\n1 7\n", "vertex 7"),
         ("a\nb\n", "one column"),
         ("source,target\nMüller,b\n".encode("cp1252"), "`encoding`"),
         ("graph [ node [ id 1 ", "as gml"),
@@ -162,3 +165,42 @@ def test_published_files(name, stated, expected, data):
 def test_labels_that_look_alike_are_pointed_out(write):
     with pytest.warns(lpm.ReadingNote, match="'Ann' and 'ann'"):
         assert lpm.read_network(write("source,target\nann,bo\nbo,Ann\n")).n_nodes == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ('"from" "to"\n"1" "a" "b"\n"2" "b" "c"\n"3" "c" "d"\n"4" "a" "d"\n', {}),
+        ('"","from","to"\n"1","a","b"\n"2","b","c"\n"3","c","d"\n"4","a","d"\n', {}),
+        ("a,b\nb,c\nc,d,2\na,d,3\nd,a,3\n", {"weight": False, "directed": False}),
+        ("id,source_id,target_id\n1,a,b\n2,b,c\n3,c,d\n4,a,d\n", {}),
+        ("0,1\na,b\nb,c\nc,d\na,d\n", {}),
+        ("source,target,tags\na,b,x;y\nb,c,x;y\nc,d,x;y\na,d,x;y\n", {}),
+        ("a\tb\nb\tc\nc\td\na\td\n", {"separator": "\\t"}),
+        ("a b {'weight': 1}\nb c {}\nc d {'kind': 'x', 'weight': 1}\na d {}\n", {}),
+        ("name,b,d\na,1,1\nc,1,1\n", {"bipartite": True, "layout": "matrix"}),
+        (",b,d\na,TRUE,TRUE\nc,TRUE,TRUE\n", {"bipartite": True}),
+        ('"a" "b" "c" "d"\n"a" 0 1 0 1\n"b" 1 0 1 0\n"c" 0 1 0 1\n"d" 1 0 1 0\n', {}),
+    ],
+)
+def test_other_programs_ways_of_writing_a_square(text, options, write):
+    assert weights(lpm.read_network(write(text), **options)) == dict.fromkeys(
+        map(frozenset, ["ab", "bc", "cd", "ad"]), 1
+    )
+
+
+def test_two_mode_matrices(write):
+    path = write("id,e1,e2,e3\n101,1,0,1\n102,0,1,0\n103,1,1,0\n")
+    assert lpm.read_network(path, bipartite=True).nodes == ("101", "102", "103", "e1", "e2", "e3")
+    with pytest.raises(ValueError, match="bipartite=True"):
+        lpm.read_network(write(",e1,e2,e3\nann,1,1,0\nbo,0,1,1\ncy,1,0,1\n"))
+
+
+def test_node_tables_join_on_ids_and_not_on_row_numbers(write):
+    ties, expected = write("1 2\n2 3\n"), {3: 30, 2: 20, 1: 10}
+    from_r = write('"","person","age"\n"1",3,30\n"2",2,20\n"3",1,10\n', "nodes.csv")
+    filtered = pd.DataFrame({"id": [9, 3, 2, 1], "age": [90, 30, 20, 10]}).iloc[1:]
+    for nodes in (from_r, filtered):
+        assert lpm.read_network(ties, nodes=nodes).attributes["age"].to_dict() == expected
+    names = write("name\nAnn Lee\nBo Yu\nCy Ng\n", "nodes.csv")
+    assert lpm.read_network(write("from,to\nAnn Lee,Bo Yu\n"), nodes=names).n_nodes == 3

@@ -342,3 +342,21 @@ def test_pointwise_log_likelihood_sums_to_the_whole(karate, karate_fit):
     total = karate.log_likelihood(draws["position"][0], intercept=draws["intercept"][0])
     assert tree["log_likelihood"]["ties"][0, 0].sum() == pytest.approx(total)
     assert -230 < az.loo(tree).elpd < total + 30
+
+
+def test_a_new_node_brings_its_attributes_and_both_directions():
+    network = attributed(directed=True)
+    terms = [covariates.Sender("age", 3.0), covariates.Receiver("age", 0.0)]
+    fit = lpm.Model(network, covariates=terms).find_map(restarts=1, random_seed=1)
+    old, young = (
+        fit.place(pd.Series({1: 1}), incoming=[2], attributes={"age": x}, random_seed=1)
+        for x in (1.0, -3)
+    )
+    assert old.expected.mean() > 5 * young.expected.mean()
+    assert old.expected_incoming.corr(network.attributes["age"]) > 0.5
+    for options, message in [
+        ({"attributes": {"age": np.nan}}, "'age'"),
+        ({"unobserved": [1]}, "both"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fit.place([1], **options)

@@ -36,6 +36,7 @@ def awkward_fit():
     graph = nx.relabel_nodes(nx.karate_club_graph(), dict(enumerate(AWKWARD)))
     for k, node in enumerate(graph):
         graph.nodes[node].update(kind=AWKWARD[k % 3], born=datetime.date(2000, 1, 1 + k % 9))
+    nx.set_node_attributes(graph, {node: pd.Interval(0, 1.5) for node in graph}, "band")
     return lpm.Model(lpm.as_network(graph, missing=[("007", -5)])).sample(
         random_seed=1, progressbar=False
     )

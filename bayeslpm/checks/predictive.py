@@ -97,12 +97,16 @@ class PredictiveCheck:
 
     def verdict(self, name: str) -> str:
         """Either "ok", or what is wrong and what to try."""
+        observed, replicated = self.observed[name], self.replicated[name]
         if self.tail_probability(name) >= SURPRISING:
+            least = (1 if observed.ndim else 2) / (len(replicated) + 1)
+            if self.tail_probability(name) <= least:
+                return "beyond every replicate: use at least 100 `replicates` to judge"
             return "ok"
         if self.kind == "prior":
             return "the priors make this unlikely: widen them"
         above, below = _VERDICTS.get(name, ("underpredicted", "overpredicted"))
-        return above if self.observed[name].mean() > self.replicated[name].mean() else below
+        return above if observed.mean() > replicated.mean() else below
 
     @property
     def passed(self) -> bool:
@@ -225,4 +229,8 @@ def _measure(model: Model, own: OwnStatistics, sources: int, network: Network) -
     row = {name: getattr(statistics, name) for name in names}
     if model.family.sparse:
         row["geodesics"] = statistics.geodesics(sources)
-    return row | {name: float(function(network)) for name, function in own.items()}
+    for name, function in own.items():
+        row[name] = float(function(network))
+        if np.isnan(row[name]):
+            raise ValueError(f"The statistic {name!r} is NaN for some network; define it there.")
+    return row

@@ -13,7 +13,15 @@ from scipy import sparse
 
 from bayeslpm.io import ties as sources
 from bayeslpm.io.ties import Ties, Weight
-from bayeslpm.network import Network, Pairs, is_among, no_pairs, orient, pairs_from_keys
+from bayeslpm.network import (
+    Network,
+    Pairs,
+    is_among,
+    listed_pairs,
+    no_pairs,
+    orient,
+    pairs_from_keys,
+)
 
 type Nodes = pd.DataFrame | Iterable[Hashable] | None
 type Selection = str | Iterable[Hashable] | None
@@ -43,8 +51,9 @@ def as_network(
     directed : By default, what the graph says, or whether the matrix is asymmetric.
     nodes : Labels, or a table of attributes by label. It may add isolates.
     missing : Pairs of labels that were not observed.
-    bipartite : A node attribute with two values, or the labels of one side. True uses the
-        attribute "bipartite", a two-mode matrix's rows, or an edge list's sources.
+    bipartite : A node attribute with two values (the lower is the first side), or the labels
+        of the first side. True uses the attribute
+        "bipartite", a two-mode matrix's rows, or an edge list's sources.
     weight : The edge attribute or column with the weights ("weight" by default), or False.
     order : The labels in order of arrival, or the attribute to sort them by.
     """
@@ -54,11 +63,15 @@ def as_network(
         unobserved = data.label_pairs(data.missing)
         if directed and not data.directed:
             unobserved += [(v, u) for u, v in unobserved]
-        missing = [*unobserved, *([] if missing is None else _rows(missing))]
+        missing = [*unobserved, *listed_pairs(missing)]
         if bipartite is None and data.bipartite:
             bipartite = [data.nodes[i] for i in data.ends[0]]
-    table = None if nodes is None else _node_table(nodes)
-    ties = _read(data, table, weight, bipartite is True)
+    if isinstance(data, np.ndarray) or sparse.issparse(data):
+        table = None if nodes is None else _node_table(nodes, None)
+        ties = _read_matrix(data, table, bipartite is True)
+    else:
+        ties = _read(data, weight, bipartite is True)
+        table = None if nodes is None else _node_table(nodes, ties.labels)
     network = _label(ties, table)
     if order is not None:
         network = _reorder(network, order)
@@ -81,11 +94,17 @@ def as_network(
     return network
 
 
-def _rows(pairs: Any) -> Iterable[Any]:
-    return pairs.itertuples(index=False) if isinstance(pairs, pd.DataFrame) else pairs
+def _read_matrix(data: Any, table: pd.DataFrame | None, two_mode: bool) -> Ties:
+    labels = None if table is None else list(table.index)
+    if labels is not None and set(labels) == set(range(len(labels))):
+        labels = sorted(labels)  # Row numbers are labels too: join on them.
+    if two_mode and data.ndim == 2:
+        labels = labels or list(range(sum(data.shape)))
+        return sources.from_two_mode(data, labels[: data.shape[0]], labels[data.shape[0] :])
+    return sources.from_matrix(data, labels)
 
 
-def _read(data: Any, table: pd.DataFrame | None, weight: Weight, two_mode: bool) -> Ties:
+def _read(data: Any, weight: Weight, two_mode: bool) -> Ties:
     if isinstance(data, Ties):
         return data
     if isinstance(data, Network):
@@ -94,14 +113,6 @@ def _read(data: Any, table: pd.DataFrame | None, weight: Weight, two_mode: bool)
         return sources.from_graph(data, weight)
     if isinstance(data, pd.DataFrame):
         return sources.from_frame(data, weight, two_mode)
-    if isinstance(data, np.ndarray) or sparse.issparse(data):
-        labels = None if table is None else list(table.index)
-        if two_mode and data.ndim == 2:
-            labels = labels or list(range(sum(data.shape)))
-            return sources.from_two_mode(data, labels[: data.shape[0]], labels[data.shape[0] :])
-        if labels is not None and set(labels) == set(range(len(labels))):
-            labels = sorted(labels)  # Row numbers are labels too: join on them.
-        return sources.from_matrix(data, labels)
     remedy = "Use `read_network` for a file." if isinstance(data, str | PathLike) else ""
     raise TypeError(
         "Expected a networkx graph, a NumPy or SciPy matrix or a DataFrame; "
@@ -109,12 +120,25 @@ def _read(data: Any, table: pd.DataFrame | None, weight: Weight, two_mode: bool)
     )
 
 
-def _node_table(nodes: Any) -> pd.DataFrame:
+def _node_table(nodes: Any, labels: list[Hashable] | None) -> pd.DataFrame:
+    if isinstance(nodes, str | PathLike):
+        raise TypeError("`nodes` must be labels or a DataFrame; `read_network` takes a file.")
     if not isinstance(nodes, pd.DataFrame):
         return pd.DataFrame(index=pd.Index(list(nodes), dtype=object, tupleize_cols=False))
     column = sources.find_column(nodes.columns, sources.NODE_NAMES)
-    unlabelled = nodes.index.name is None and set(nodes.index) == set(range(len(nodes)))
-    return nodes.set_index(column) if column is not None and unlabelled else nodes
+    numbered = nodes.index.name is None and pd.api.types.is_integer_dtype(nodes.index)
+    return nodes if column is None or not numbered else _join_key(nodes, column, labels)
+
+
+def _join_key(nodes: pd.DataFrame, column: Any, labels: list[Hashable] | None) -> pd.DataFrame:
+    """Index by `column`, unless only the row numbers hold the network's labels."""
+    if (
+        labels is not None
+        and not set(labels) <= set(nodes[column])
+        and set(labels) <= set(nodes.index)
+    ):
+        return nodes
+    return nodes.set_index(column)
 
 
 def _label(ties: Ties, table: pd.DataFrame | None) -> Network:
@@ -156,7 +180,7 @@ def attribute(network: Network, name: Hashable) -> pd.Series:
 
 def _reorder(network: Network, order: str | Iterable[Hashable]) -> Network:
     if isinstance(order, str):
-        ranked = np.argsort(attribute(network, order).to_numpy(), kind="stable")
+        ranked = attribute(network, order).argsort(kind="stable").to_numpy()
     else:
         ranked = network.locate(order)
     if not np.array_equal(np.sort(ranked), np.arange(network.n_nodes)):
@@ -172,7 +196,9 @@ def _sides(network: Network, pairs: np.ndarray, bipartite: Any) -> np.ndarray:
         if len(np.unique(pairs)) < network.n_nodes:
             raise ValueError("An isolate's side is unknown: give `bipartite` a node attribute.")
     elif bipartite is True or isinstance(bipartite, str):
-        codes, _ = pd.factorize(attribute(network, "bipartite" if bipartite is True else bipartite))
+        codes, _ = pd.factorize(
+            attribute(network, "bipartite" if bipartite is True else bipartite), sort=True
+        )
         if codes.max() != 1:
             raise ValueError(f"`bipartite` needs two sides; the attribute has {codes.max() + 1}.")
         side = codes == 1
@@ -182,7 +208,8 @@ def _sides(network: Network, pairs: np.ndarray, bipartite: Any) -> np.ndarray:
     if within.any():
         raise ValueError(
             f"The edge {network.label_pairs(pairs[within][:1])[0]!r} lies within one side of "
-            "the bipartite network. Remove it, or correct `bipartite`."
+            "the bipartite network. Correct it or `bipartite`; if the sides are numbered "
+            "separately, give each a prefix."
         )
     if side.all() or not side.any():
         raise ValueError("One side of the bipartite network is empty; correct `bipartite`.")

@@ -2,6 +2,7 @@
 
 import io
 import re
+import shlex
 
 import networkx as nx
 from scipy.io import mmread
@@ -68,8 +69,8 @@ def read_pajek(text: str, weight: Weight, two_mode: bool) -> Ties:
     _, sizes, listed = next(x for x in sections if x[0] == "vertices")
     n = require_count("the number of vertices", int(sizes[0]), 1, MAX_NODES)
     require_memory(1000 * n, "Reading the vertices", "Check the count after *Vertices.")
-    named = nx.parse_pajek([f"*vertices {len(listed)}", *listed]) if listed else nx.Graph()
-    labels = {data["id"]: label for label, data in named.nodes(data=True)}
+    entries = [shlex.split(line) for line in listed]
+    labels = {entry[0]: entry[1] for entry in entries if len(entry) > 1}
     vertices = [f"*vertices {n}", *(f"{k} {k}" for k in range(1, n + 1))]
     filled = [(name, lines) for name, _, lines in sections if lines and name != "vertices"]
     graph = nx.MultiDiGraph() if any("arcs" in name for name, _ in filled) else nx.MultiGraph()
@@ -81,6 +82,8 @@ def read_pajek(text: str, weight: Weight, two_mode: bool) -> Ties:
             raise ValueError(f"Pajek's *{name} section is not supported; save *Arcs or *Edges.")
         part = nx.parse_pajek([*vertices, f"*{name.removesuffix('list')}", *lines])
         graph.add_edges_from((part.to_directed() if graph.is_directed() else part).edges(data=True))
+    if len(graph) > n:
+        raise ValueError(f"a tie names vertex {list(graph)[n]}, but *Vertices is {n}.")
     if len(sizes) > 1:
         nx.set_node_attributes(graph, {x: int(int(x) > int(sizes[1])) for x in graph}, "bipartite")
     return _use_labels(_from_graph(graph, weight))

@@ -11,12 +11,13 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 
-from bayeslpm.io import delimited, formats
+from bayeslpm.io import formats, tables
 from bayeslpm.io.convert import Nodes, Selection, as_network
 from bayeslpm.io.ties import Weight
-from bayeslpm.network import Network, Pairs
+from bayeslpm.network import Network, Pairs, listed_pairs
 
 MOST_CHARACTERS = 1_000_000_000
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -61,7 +62,7 @@ def read_network(
     """
     if layout not in (None, "edges", "matrix"):
         raise ValueError(f'`layout` must be "edges" or "matrix"; got {layout!r}.')
-    text, unobserved = _read_text(path, encoding), list[Any]()
+    text = _read_text(path, encoding)
     if bipartite is None and re.match(r"\s*%\s*bip\b", text):
         raise ValueError(f"{path} numbers its two sides separately; give each side a prefix.")
     if kind := formats.find_format(text):
@@ -70,27 +71,27 @@ def read_network(
         except (nx.NetworkXError, ParseError, ValueError, KeyError, IndexError) as error:
             raise ValueError(f"{path} could not be read as {kind}: {error}") from None
     else:
-        ties, unobserved = delimited.read_ties(
-            text, layout, header, separator, weight, bipartite is True
-        )
+        ties = tables.read_ties(text, layout, header, separator, weight, bipartite is True)
 
     written = set(map(str, ties.labels))
     ties.notes += _look_alikes(written)
     table = None
     if isinstance(nodes, str | PathLike):
-        nodes = table = delimited.read_nodes(_read_text(nodes, encoding), written)
+        nodes = table = tables.read_nodes(_read_text(nodes, encoding), written)
         written |= set(table.index)
     elif nodes is not None and not isinstance(nodes, pd.DataFrame):
         nodes = list(nodes)
     if all(map(_PLAIN_INTEGER.fullmatch, written)):
         ties.labels = [int(str(label)) for label in ties.labels]
-        unobserved = [(int(u), int(v)) for u, v in unobserved]
         nodes = nodes if table is None else table.set_axis(table.index.astype(int))
+    unknown = ties.pairs[np.isnan(ties.weights)].tolist()
+    unobserved = [(ties.labels[i], ties.labels[j]) for i, j in unknown if i != j]
+    ties.notes += [f"Read {len(unobserved)} NA values as missing."] * bool(unobserved)
     network = as_network(
         ties,
         directed=directed,
         nodes=nodes,  # type: ignore[arg-type]
-        missing=[*(x for x in unobserved if x[0] != x[1]), *(missing or [])],
+        missing=unobserved + listed_pairs(missing),
         bipartite=bipartite,
         weight=weight,
         order=order,
@@ -102,6 +103,10 @@ def read_network(
 
 def _look_alikes(labels: set[str]) -> list[str]:
     """A note if two labels may be one node, typed in two ways."""
+    if twice := sorted(x for x in labels if x.endswith(".0") and x[:-2] in labels):
+        raise ValueError(
+            f"Both {twice[0]} and {twice[0][:-2]} are labels. Save the ids as integers."
+        )
     seen: dict[str, str] = {}
     for label in sorted(x for x in labels if not x.isdigit()):
         other = seen.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)

@@ -1,5 +1,6 @@
 """Ties as a source lists them, before they are checked and merged."""
 
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,10 +13,10 @@ from scipy import sparse
 from bayeslpm.limits import MAX_NODES, require_count
 from bayeslpm.network import Network
 
-SOURCE_NAMES = ("source", "from", "src", "sender", "ego", "fromnodeid", "node1", "node_1", "tail")
-TARGET_NAMES = ("target", "to", "dst", "receiver", "alter", "tonodeid", "node2", "node_2", "head")
+SOURCE_NAMES = ("source", "from", "src", "sender", "ego", "fromnode", "node1", "tail")
+TARGET_NAMES = ("target", "to", "dst", "receiver", "alter", "tonode", "node2", "head")
 WEIGHT_NAMES = ("weight", "weights", "count", "value")
-NODE_NAMES = ("node", "id", "node_id", "vertex", "name", "label")
+NODE_NAMES = ("node", "id", "vertex", "name", "label")
 
 type Weight = str | bool | None
 
@@ -33,9 +34,10 @@ class Ties:
 
 
 def find_column(columns: Iterable[Any], names: tuple[str, ...]) -> Any:
-    """The column called by the earliest of `names`, in any letter case, or None."""
-    spelled = {str(column).strip().lower(): column for column in columns}
-    return next((spelled[name] for name in names if name in spelled), None)
+    """The column called by the earliest of `names`, or None. "Source_ID" counts as "source"."""
+    spelled = {re.sub(r"[\s_.]", "", str(column)).lower(): column for column in columns}
+    wanted = (re.sub(r"[\s_.]", "", name) + ending for name in names for ending in ("", "id"))
+    return next((spelled[name] for name in wanted if name in spelled), None)
 
 
 def to_numbers(values: Iterable[Any], what: str) -> np.ndarray:
@@ -116,23 +118,23 @@ def from_frame(frame: pd.DataFrame, weight: Weight, two_mode: bool) -> Ties:
     if source is None or target is None:
         if two_mode and not isinstance(frame.index, pd.RangeIndex):
             return from_two_mode(frame.to_numpy(), rows, columns)
-        if len(set(columns) - {weight, find_column(columns, WEIGHT_NAMES)}) != 2:
+        ends = [x for x in columns if x not in (weight, find_column(columns, WEIGHT_NAMES))]
+        if len(ends) != 2:
             raise ValueError(
                 f"Cannot tell the layout of a table with columns {columns[:6]}. Name an edge "
                 "list's columns 'source' and 'target'; give a matrix the same row and column "
                 "labels."
             )
-        source, target = columns[:2]
+        source, target = ends
     return from_edge_list(frame, source, target, weight)
 
 
-def weight_column(frame: pd.DataFrame, source: Any, target: Any, weight: Weight) -> Any:
+def weight_column(frame: pd.DataFrame, weight: Weight) -> Any:
     if isinstance(weight, str):
         if weight not in frame:
             raise ValueError(f"There is no column {weight!r} among {list(frame.columns)}.")
         return weight
-    others = [column for column in frame.columns if column not in (source, target)]
-    return None if weight is False else find_column(others, WEIGHT_NAMES)
+    return None if weight is False else find_column(frame.columns, WEIGHT_NAMES)
 
 
 def from_edge_list(frame: pd.DataFrame, source: Any, target: Any, weight: Weight) -> Ties:
@@ -143,7 +145,7 @@ def from_edge_list(frame: pd.DataFrame, source: Any, target: Any, weight: Weight
     if (codes < 0).any():
         row = frame.index[codes.argmin() // 2]
         raise ValueError(f"Row {row} of the edge list lacks a source or a target; fill or drop it.")
-    column = weight_column(frame, source, target, weight)
+    column = weight_column(frame, weight)
     if column is None:
         weights = np.ones(len(frame))
     else:

@@ -30,7 +30,7 @@ def positions(
 ) -> Axes:
     """The nodes at their mean positions, each with the region that holds half of its draws.
 
-    `color` names a node attribute or a column of `fit.nodes`, or maps labels to values; clusters
+    `color` names a node attribute or a column of `fit.nodes`, or gives each node's value; clusters
     are coloured by default. Up to 40 nodes are all labelled, and otherwise only hubs. Past two
     dimensions, the view is the two principal axes, or the coordinates `dims`. Crosses are isolates.
 
@@ -100,6 +100,10 @@ def _colours(fit: Fit, color: Any, ax: Axes) -> np.ndarray:
     network = fit.network
     if isinstance(color, Mapping | pd.Series):
         values = pd.Series([color.get(label) for label in network.nodes])
+        if values.isna().all():
+            raise ValueError(f"`color` has none of the labels, such as {network.nodes[0]!r}.")
+    elif isinstance(color, list | np.ndarray) and len(color) == network.n_nodes:
+        values = pd.Series(color)
     else:
         table = {**fit.nodes, **network.attributes}
         if color is None and "cluster" not in table:

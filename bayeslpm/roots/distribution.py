@@ -60,8 +60,8 @@ class GraphRootDistribution:
         weights: ArrayLike | None = None,
     ) -> GraphRootDistribution:
         """Rows of x and of y. Products outside [0, 1] are clipped when they serve as chances."""
-        x = np.array(positive, dtype=np.float64, ndmin=2)
-        y = x[:, :0] if negative is None else np.array(negative, dtype=np.float64, ndmin=2)
+        x = _as_rows(positive)
+        y = x[:, :0] if negative is None else _as_rows(negative)
         if len(x) != len(y) or not (np.isfinite(x).all() and np.isfinite(y).all()):
             raise ValueError(
                 f"Both parts need a finite row for each point; got {x.shape}, {y.shape}."
@@ -243,6 +243,11 @@ def _checked(matrix: np.ndarray, what: str) -> np.ndarray:
     if not np.allclose(matrix, matrix.T):
         raise ValueError(f"{what} must be symmetric: these models have undirected ties.")
     return matrix
+
+
+def _as_rows(points: ArrayLike) -> np.ndarray:
+    rows = np.array(points, dtype=np.float64, ndmin=1)
+    return rows[:, None] if rows.ndim == 1 else rows
 
 
 def _shares(weights: ArrayLike | None, count: int) -> np.ndarray:

@@ -72,6 +72,10 @@ def encode(x: Any, outside: Callable[[Any], Any] | None = None) -> Any:
             return {name: each(x)}
     if type(x) in _FROM_TEXT:
         return {type(x).__name__: str(x)}
+    if isinstance(x, pd.Interval):
+        return {"interval": each([x.left, x.right, x.closed])}
+    if isinstance(x, pd.Period):
+        return {"period": [str(x), x.freqstr]}
     if isinstance(x, Prior):
         return {"prior": [x.distribution, encode(x.arguments)]}
     if isinstance(x, VariableFactory):
@@ -104,6 +108,8 @@ def decode(x: Any, outside: Callable[[Any], Any] | None = None) -> Any:
         "array": np.array,
         "bytes": bytes.fromhex,
         "dict": dict,
+        "interval": lambda parts: pd.Interval(*parts),
+        "period": lambda parts: pd.Period(*parts),
         "prior": lambda parts: Prior(parts[0], **parts[1]),
         "foreign_prior": ForeignPrior,
     }
