@@ -66,6 +66,8 @@ def growth():
             "exact curve's": slope(sizes, exact),
         }
     ax.set(xlabel="nodes", ylabel="edges", title="Simulated (points) and exact (lines)")
+    ax.set_xticks(sizes, sizes)
+    ax.set_xticks([], minor=True)
     ax.legend()
     save(fig, "growth")
 

@@ -100,8 +100,8 @@ def estimates():
     return (measured(f"fit_once({n}, {link!r})") for link in LINKS for n in (10_000, 100_000))
 
 
-def million():
-    return (measured(f"fit_once(1_000_000, {link!r}, False)") for link in LINKS)
+def million(link):
+    yield measured(f"fit_once(1_000_000, {link!r}, False)")
 
 
 def real_once(name):
@@ -120,5 +120,10 @@ def real():
 
 if __name__ == "__main__":
     run_parts(
-        simulation=simulation, networkx=networkx, estimates=estimates, million=million, real=real
+        simulation=simulation,
+        networkx=networkx,
+        estimates=estimates,
+        million=lambda: million("gaussian"),
+        million_polynomial=lambda: million("polynomial"),
+        real=real,
     )

@@ -48,7 +48,11 @@ class Ascent:
         return self.pairs
 
     def step(
-        self, point: np.ndarray, rng: np.random.Generator, softness: float = 1
+        self,
+        point: np.ndarray,
+        rng: np.random.Generator,
+        softness: float = 1,
+        iterations: int = _SAMPLED_ROUND,
     ) -> tuple[Climb, np.ndarray]:
         """One short climb, and the nodes' precision where it began."""
         landscape, table = self.landscape, self.table(point, rng)
@@ -56,9 +60,7 @@ class Ascent:
             landscape.precision(point, table),
             landscape.objective(softness * landscape.rough, table),
         )
-        return landscape.climb(
-            density, point, precision, min(_SAMPLED_ROUND, self.budget)
-        ), precision
+        return landscape.climb(density, point, precision, min(iterations, self.budget)), precision
 
     def ascend(
         self,
@@ -141,12 +143,17 @@ class SampledAscent(Ascent):
         tolerance: float = 0.1,
         softness: float = 1,
     ) -> Summit:
-        recent, values, converged = [point], [], False
-        for _ in range(0, self.budget, _SAMPLED_ROUND):
-            climb, _ = self.step(recent[-1], rng, softness)
-            recent = [*recent, climb.point][-_AVERAGED:]
+        recent, values, converged = [point], list[float](), False
+        spent, iterations, promised = 0, _SAMPLED_ROUND, np.inf
+        while spent < self.budget:
+            climb, _ = self.step(recent[-1], rng, softness, iterations)
+            recent, spent = [*recent, climb.point][-_AVERAGED:], spent + iterations
             # Only the value before a climb is unbiased: the climb adapts to its own sample.
+            # While fresh samples confirm most of each gain, longer climbs are safe.
+            confirmed = bool(values) and climb.start_value - values[-1] > 0.7 * promised
+            iterations = int(np.clip(iterations * (2 if confirmed else 0.7), _SAMPLED_ROUND, 60))
             values.append(climb.start_value)
+            promised = climb.gain
             if len(values) > _AVERAGED:
                 gain = np.mean(values[-2:]) - np.mean(values[-_AVERAGED - 1 : -2])
                 if converged := bool(gain < 0.01 * self.landscape.n):

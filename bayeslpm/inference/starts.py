@@ -16,6 +16,8 @@ from bayeslpm.priors import typical
 from bayeslpm.spectral import signed_embedding
 
 _PIVOTS = 80
+# Past this mean degree nearly every tie closes a triangle, and counting them is slow.
+_DENSE_DEGREE = 200
 _COMPONENTS_LAID_OUT = 30
 
 
@@ -40,6 +42,8 @@ class Starts:
     def backbone(self) -> sparse.csr_array:
         """The ties that close a triangle, if they span the network. The rest include the rare
         long ties, whose short cuts fold a layout."""
+        if self.network.degrees.mean() > _DENSE_DEGREE:
+            return self.adjacency
         backbone = self.adjacency.copy()
         backbone.data = shared_partners(backbone.indptr, backbone.indices) > 0
         backbone.eliminate_zeros()
@@ -86,7 +90,7 @@ class Starts:
         layout += centres[labels]
         first, second = self.network.edges[:: max(1, self.network.n_edges // 100_000)].T
         lengths = np.linalg.norm(layout[first] - layout[second], axis=1)
-        return layout * self.reach / (np.median(lengths) + 1e-2 if len(lengths) else 1)
+        return layout * self.reach / (np.mean(lengths) + 1e-2 if len(lengths) else 1)
 
     def _lay_out(
         self, graph: sparse.csr_array, members: np.ndarray, dim: int, rng: np.random.Generator

@@ -78,7 +78,11 @@ def read_network(
     table = None
     if isinstance(nodes, str | PathLike):
         nodes = table = tables.read_nodes(_read_text(nodes, encoding), written)
-        written |= set(table.index)
+        added = [label for label in table.index if label not in written]
+        ties.notes += [
+            f"The node table adds {len(added)} isolates, such as {x!r}." for x in added[-1:]
+        ]
+        written |= set(added)
     elif nodes is not None and not isinstance(nodes, pd.DataFrame):
         nodes = list(nodes)
     if all(map(_PLAIN_INTEGER.fullmatch, written)):

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.lines import Line2D
+from matplotlib.transforms import Bbox
 
 from bayeslpm.fit import Fit
 from bayeslpm.network import Network
@@ -173,39 +174,47 @@ def _draw_regions(
     regions = EllipseCollection(
         major, minor, angles, units="xy", offsets=mean, offset_transform=ax.transData
     )
-    regions.set(facecolor=colours, edgecolor="none", alpha=0.07, zorder=0)
+    regions.set(facecolor=colours, edgecolor="none", alpha=0.06, zorder=0)
     ax.add_collection(regions, autolim=False)
-    reach = _HALF_MASS_RADIUS * centred.std(axis=0)
+    reach = centred.std(axis=0) / 2  # Room for most of a region, without crowding the nodes.
     ax.update_datalim(np.concatenate([mean - reach, mean + reach]))
 
 
 def _draw_labels(ax: Axes, network: Network, xy: np.ndarray, everyone: bool) -> None:
-    """Hubs first. Each label takes a free corner of its node; without one, it is left out."""
-    points = (
-        (xy - xy.min(axis=0))
-        / (
-            np.ptp(xy, axis=0) + 1e-9
-            if ax.get_aspect() == "auto"
-            else np.ptp(xy, axis=0).max() + 1e-9
-        )
-        * 300
-    )
-    taken: list[mpl.transforms.Bbox] = []
+    """Hubs first, each at the nearest free spot. Crowded ones are left out unless `everyone`."""
+    span = ax.dataLim.size if ax.get_aspect() == "auto" else ax.dataLim.size.max()
+    points = xy / (span + 1e-9) * 0.85 * min(ax.bbox.size) * 72 / ax.figure.dpi
+    taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in points[: _MOST_LABELS * everyone]]
+    turns = np.exp(1j * np.pi * (np.arange(12) + 1.5) / 6)
+    spots = np.concatenate([radius * turns for radius in (9, 19, 30)[: 3 if everyone else 1]])
     for node in np.argsort(-network.degrees, kind="stable")[: None if everyone else _MOST_LABELS]:
         text = str(network.nodes[node])
         text = text if len(text) <= 24 else text[:23] + "…"
-        width = 5 * len(text)
-        corners = [(3, 2), (-3 - width, 2), (3, -10), (-3 - width, -10)]
-        boxes = [mpl.transforms.Bbox.from_bounds(x, y, width, 8) for x, y in points[node] + corners]
+        width = 5.2 * len(text)
+        offsets = np.column_stack([spots.real + np.sign(spots.real) * (width / 2 - 3), spots.imag])
+        boxes = [
+            Bbox.from_bounds(x - width / 2, y - 4, width, 8) for x, y in points[node] + offsets
+        ]
         crowding = [box.count_overlaps(taken[-200:]) for box in boxes]
         best = int(np.argmin(crowding))
         if everyone or (not crowding[0] and len(taken) < 12):
             taken.append(boxes[best].padded(0 if everyone else 10))
+            leader = {"arrowstyle": "-", "linewidth": 0.4, "shrinkA": 0, "shrinkB": 2}
             ax.annotate(
                 text,
                 xy[node],
-                corners[best],
+                offsets[best],
                 textcoords="offset points",
+                arrowprops=leader if best >= len(turns) else None,
+                bbox={
+                    "pad": 0.5,
+                    "facecolor": "white",
+                    "linewidth": 0,
+                    "alpha": 0.6 * (not everyone),
+                },
                 fontsize=8,
+                ha="center",
+                va="center",
+                zorder=4,
                 parse_math=False,
             )
