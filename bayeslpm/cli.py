@@ -159,7 +159,7 @@ def _fit(arguments: argparse.Namespace) -> None:
     print(_respell(repr(model)))
     small = network.n_nodes <= _MOST_NODES_SAMPLED or arguments.draws or arguments.max_draws
     if (arguments.method or ("nuts" if small else "map")) == "nuts":
-        _progress("Sampling. A new kind of model is compiled first, which takes a moment.")
+        _progress("Sampling.")
         fit = model.sample(
             arguments.draws, max_draws=arguments.max_draws, cores=arguments.cores, random_seed=seed
         )

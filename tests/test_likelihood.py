@@ -260,3 +260,9 @@ def test_huge_counts_and_covariates_stay_finite():
     model = lpm.Model(graph, family="poisson", covariates=[covariates.Sum("year")])
     density = Density(model.to_pymc(), compiled=False)
     assert np.isfinite(density(density.to_point(model.to_pymc().initial_point()))[0])
+
+
+def test_a_large_bipartite_network_counts_only_pairs_across_its_sides():
+    network = lpm.as_network(sparse.eye_array(6439, 12_651), bipartite=True)
+    value = lpm.Model(network, 1).log_likelihood(np.zeros((19_090, 1)), intercept=0)
+    assert value == pytest.approx(6439 * 12_651 * np.log(0.5))

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import networkx as nx
 import numpy as np
 import pymc as pm
@@ -135,3 +138,27 @@ def test_align_undoes_a_rigid_motion_and_never_scales(dim, seed):
     moved = z @ stats.ortho_group.rvs(dim, random_state=rng) + rng.normal(size=dim)
     np.testing.assert_allclose(lpm.align(moved, z), z, atol=1e-9)
     assert lpm.align(3 * moved, z).var(axis=0).sum() == pytest.approx(9 * z.var(axis=0).sum())
+
+
+UNDER_A_CAP = """
+import resource, psutil, pytest, numpy as np, bayeslpm as lpm
+from scipy import sparse
+ring = lpm.Model(sparse.eye_array(15_000, k=1) + sparse.eye_array(15_000, k=-1))
+cloud = lpm.roots.GraphRootDistribution.from_points(np.full(20_000, 0.5))
+cap = psutil.Process().memory_info().vms + 10**9
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+for job in (
+    ring.sample,
+    lambda: ring.to_pymc(fused=False),
+    lambda: lpm.simulate(40_000_000),
+    lambda: cloud.sample(100_000),
+    lambda: lpm.roots.wasserstein(cloud, cloud),
+):
+    with pytest.raises(MemoryError, match="needs about"):
+        job()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the cap from Linux")
+def test_large_jobs_are_refused_under_a_memory_cap():
+    assert subprocess.run([sys.executable, "-c", UNDER_A_CAP]).returncode == 0

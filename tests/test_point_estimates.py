@@ -3,10 +3,11 @@ import itertools
 import networkx as nx
 import numpy as np
 import pytest
-from helpers import position_error
+from helpers import distances, position_error
 
 import bayeslpm as lpm
 from bayeslpm import links, positions
+from bayeslpm.inference import reflections
 
 
 @pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
@@ -109,3 +110,28 @@ def test_more_coordinates_than_dyads_warns_but_fits():
 def test_a_dense_random_graph_predicts_one_half():
     fit = lpm.Model(nx.gnp_random_graph(200, 0.5, seed=1), 3).find_map(random_seed=1)
     assert fit.predict(itertools.combinations(range(200), 2)).mean() == pytest.approx(0.5, abs=0.02)
+
+
+def test_mirroring_a_group_keeps_its_own_distances_and_moves_nobody_else():
+    adjacency, rng = lpm.as_network(nx.barbell_graph(6, 1)).adjacency(), np.random.default_rng(0)
+    layout, group = rng.normal(size=(13, 2)), np.arange(6)
+    assert any(set(group) <= set(x) and len(x) < 8 for x in reflections.groups(adjacency, rng))
+    images = list(reflections.mirror_images(adjacency, layout, group))
+    assert len(images) == 2
+    for image in images:
+        np.testing.assert_allclose(distances(image[:6]), distances(layout[:6]), atol=1e-12)
+        assert (image[6:] == layout[6:]).all() and not np.allclose(image, layout)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(5))
+def test_the_restricted_mle_of_a_logistic_network(seed):
+    options = {"link": links.Logistic(1.0), "positions": positions.Ball(15.0)}
+    truth = lpm.simulate(2000, **options, random_seed=seed)
+    model = lpm.Model(truth.network, **options)
+    found, ideal = (
+        model.restricted_mle(start=x, random_seed=seed) for x in (None, truth.positions)
+    )
+    errors = [position_error(x.positions, truth.positions) for x in (found, ideal)]
+    print(seed, errors)
+    assert found.converged and ideal.converged and errors[0] < 1.1 * errors[1]

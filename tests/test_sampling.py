@@ -360,3 +360,21 @@ def test_a_new_node_brings_its_attributes_and_both_directions():
     ]:
         with pytest.raises(ValueError, match=message):
             fit.place([1], **options)
+
+
+@SLOW
+@pytest.mark.parametrize(
+    ("true", "free", "name"),
+    [
+        (links.Scaled(links.Gaussian(0.9, 2), 0.5), links.Scaled(links.Gaussian(0.9, 2)), "s"),
+        (links.Bilinear(-1.0), links.Bilinear(), "intercept"),
+    ],
+)
+def test_other_links_are_recovered(true, free, name):
+    truth = lpm.simulate(80, link=true, positions=positions.Gaussian(1.0), random_seed=1)
+    model = lpm.Model(truth.network, link=free)
+    fit, mode = model.sample(**QUIET), model.find_map(random_seed=1)
+    draws = fit.draws()[name]
+    assert fit.converged and mode.converged
+    assert abs(draws.mean() - truth.parameters[name]) < 3 * draws.std()
+    assert fit.idata["alignment"]["shift"].any() == true.translates

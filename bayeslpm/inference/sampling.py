@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -94,8 +94,10 @@ def sample_posterior(
     executor: Executor | None,
 ) -> Sampled:
     _refuse_if_too_large(posterior, plan)
-    landscape, n_dyads = Landscape(posterior, closed=False), posterior.likelihood.network.n_dyads
-    starts = chain_starts(landscape, plan.chains, rng, executor)
+    waiting = "Finding starting points; a new kind of model is compiled first"
+    with Console(stderr=True).status(waiting) if progressbar else nullcontext():
+        landscape = Landscape(posterior, closed=False)
+        starts = chain_starts(landscape, plan.chains, rng, executor)
     chains = list(map(Chain, starts, rng.spawn(plan.chains)))
     max_draws = plan.draws or plan.max_draws or 64 * FIRST_DRAWS
     goal, target_accept = plan.draws or min(FIRST_DRAWS, max_draws), plan.target_accept
@@ -109,7 +111,7 @@ def sample_posterior(
             except KeyboardInterrupt:
                 return _interrupted(landscape, chains)
         result = _collect(landscape, chains)
-        work = sum(chain.steps for chain in chains) * n_dyads
+        work = sum(chain.steps for chain in chains) * posterior.likelihood.network.n_dyads
         spent = goal >= max_draws or (plan.max_draws is None and 2 * work > _DYAD_BUDGET)
         if spent or plan.chains == 1 or not result.diagnosis.problems:
             return result
