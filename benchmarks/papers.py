@@ -1,5 +1,6 @@
 """The papers' claims, as figures in docs/figures and tables: `python benchmarks/papers.py`."""
 
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -124,25 +125,33 @@ def projectivity():
     save(fig, "projectivity")
 
 
+def fitted(n, link, law, radius=None):
+    truth = lpm.simulate(n, link=link, positions=law, random_seed=n)
+    model = lpm.Model(truth.network, link=link, positions=law)
+    fit = model.restricted_mle(radius, restarts=1, random_seed=1)
+    return model, theory.errors(fit.positions, truth.positions, link)
+
+
 def two_clusters(n):
-    """Theorem 6: clusters at G / 2 = 2 sqrt(log n) have no ties, whatever their distance."""
-    gap = 2 * np.sqrt(np.log(n))
-    return (
-        LINK,
-        Sampled(
-            lambda rng, k: rng.normal(0, 0.3, (k, 2)) + np.outer(np.arange(k) % 2 - 0.5, [gap, 0])
-        ),
-        2 * gap,
-    )
+    """Theorem 6: the worse of two layouts, G / 2 and G apart. Neither has a tie across the gap."""
+    radius, sides, results = 4 * np.sqrt(np.log(n)), np.arange(n + 1) % 2 - 0.5, []
+    for gap in (radius / 2, radius):
+        law = Sampled(
+            lambda rng, k, gap=gap: rng.normal(0, 0.3, (k, 2)) + np.outer(sides[:k], [gap, 0])
+        )
+        results.append(fitted(n, LINK, law, radius))
+    return max(results, key=lambda result: result[1].positions)
 
 
 CASES = {
     **{
-        f"Corollary 1, p = {p}": lambda n, p=p: (POLYNOMIAL, Rectangular(p), None)
+        f"Corollary 1, p = {p}": partial(fitted, link=POLYNOMIAL, law=Rectangular(p))
         for p in (0.05, 0.25, 0.5, 0.75)
     },
-    "Corollary 2, s = 0.05": lambda n: (LINK, Gaussian(0.05), None),
-    "Corollary 3, s = 0.02, p = 0.1": lambda n: (links.Scaled(LINK, n**-0.1), Gaussian(0.02), None),
+    "Corollary 2, s = 0.05": partial(fitted, link=LINK, law=Gaussian(0.05)),
+    "Corollary 3, s = 0.02, p = 0.1": lambda n: fitted(
+        n, links.Scaled(LINK, n**-0.1), Gaussian(0.02)
+    ),
     "Theorem 6": two_clusters,
 }
 
@@ -150,34 +159,20 @@ CASES = {
 def errors():
     fig, axes = figure(1, 3, 4.2)
     for name, case in CASES.items():
-        sizes, rows = (500, 1000, 2000, 4000, 8000)[: 5 if "Corollary" in name else 3], []
-        for n in sizes:
-            link, law, radius = case(n)
-            truth = lpm.simulate(n, link=link, positions=law, random_seed=n)
-            model = lpm.Model(truth.network, link=link, positions=law)
-            fit = model.restricted_mle(radius, restarts=1 if n > 1000 else None, random_seed=1)
-            rows.append(theory.errors(fit.positions, truth.positions, link))
+        sizes = (500, 1000, 2000, 8000) if "Corollary" in name else (500, 1000, 2000)
+        models, rows = zip(*map(case, sizes), strict=True)
         row = {"model": name}
         for ax, quantity, values in zip(
             axes, theory.Errors._fields, np.transpose(rows), strict=True
         ):
             ax.loglog(sizes, values, "o-", label=name)
-            ax.set(
-                title=quantity,
-                xlabel="nodes",
-                xticks=[500, 2000, 8000],
-                xticklabels=["500", "2,000", "8,000"],
-            )
+            ax.set(title=quantity, xlabel="nodes")
+            ax.set_xticks([500, 2000, 8000], ["500", "2,000", "8,000"])
             ax.set_xticks([], minor=True)
             row[quantity] = f"{slope(sizes, values):+.2f}"
-        yield row | {
-            "established for": ", ".join(
-                k
-                for k, x in theory.learnability(model)._asdict().items()
-                if x.status == "established"
-            )
-            or "none"
-        }
+        report = theory.learnability(models[-1])._asdict()
+        established = [quantity for quantity, x in report.items() if x.status == "established"]
+        yield row | {"established for": ", ".join(established) or "none"}
     fig.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     save(fig, "errors")
 

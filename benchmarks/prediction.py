@@ -38,33 +38,32 @@ def held_out():
 
 def missing():
     """A tenth of all pairs unobserved: calibration in bins, and log loss against degrees alone."""
+    flat = lpm.links.Custom(log_odds=lambda x, b: b + 0 * x, b=lpm.Prior("Normal", mu=0, sigma=3))
+    models = {
+        "degrees only": {"dim": 1, "link": flat, "sociality": True},
+        "dim=2": {},
+        "dim=8, sociality": {"dim": 8, "sociality": True},
+    }
     for name in ("polbooks", "jazz"):
         network = public(name)
         pairs = np.random.default_rng(1).permutation(np.concatenate(list(network.dyad_blocks())))
         pairs = pairs[: len(pairs) // 10]
-        y, training, labelled = (
-            network.values_at(pairs) > 0,
-            network.hide(pairs),
-            network.label_pairs(pairs),
-        )
-        flat = lpm.links.Custom(
-            log_odds=lambda x, b: b + 0 * x, b=lpm.Prior("Normal", mu=0, sigma=3)
-        )
-        models = lpm.Model(training), lpm.Model(training, 1, link=flat, sociality=True)
-        p, baseline = (
-            x.sample(1000, random_seed=1, progressbar=False).predict(labelled) for x in models
-        )
-        bins = np.digitize(p, [0.01, 0.05, 0.1, 0.2, 0.4, 0.6])
-        gaps = np.bincount(bins, y - p) / np.sqrt(np.bincount(bins, p * (1 - p)))
-        losses = [
-            float(-(special.xlogy(y, x) + special.xlog1py(~y, -x)).mean()) for x in (p, baseline)
-        ]
-        yield {
-            "network": name,
-            "log loss": losses[0],
-            "degrees only": losses[1],
-            "gap in each bin, in standard errors": gaps.round(1).tolist(),
-        }
+        y = network.values_at(pairs) > 0
+        for label, options in models.items():
+            fit = lpm.Model(network.hide(pairs), **options).sample(
+                500, random_seed=1, progressbar=False
+            )
+            p = fit.predict(network.label_pairs(pairs))
+            _, bins = np.unique(
+                np.digitize(p, [0.01, 0.05, 0.1, 0.2, 0.4, 0.6]), return_inverse=True
+            )
+            gaps = np.bincount(bins, y - p) / np.sqrt(np.bincount(bins, p * (1 - p)))
+            yield {
+                "network": name,
+                "model": label,
+                "log loss": float(-(special.xlogy(y, p) + special.xlog1py(~y, -p)).mean()),
+                "each bin's gap, in standard errors": gaps.round(1).tolist(),
+            }
 
 
 def enron():
