@@ -120,18 +120,14 @@ class Fit:
         """The parameters: ArviZ's summary with its `options`, or a point estimate's values."""
         posterior = self.idata["posterior"].to_dataset()
         names = [name for name, x in posterior.items() if not {"node", "dim"} & set(x.dims)]
-        if self.is_point_estimate or not names:
-            estimates = (
-                {
-                    name if x.ndim == 0 else f"{name}[{x[x.dims[0]].values[k]}]": float(value)
-                    for name, x in posterior[names].squeeze(["chain", "draw"]).items()
-                    for k, value in enumerate(x.values.ravel())
-                }
-                if names
-                else {}
-            )
-            return pd.DataFrame({"estimate": estimates}, dtype=float)
-        return arviz_stats.summary(self.idata, **{"var_names": names, "round_to": 3} | options)
+        if names and not self.is_point_estimate:
+            return arviz_stats.summary(self.idata, **{"var_names": names, "round_to": 3} | options)
+        estimates = {}
+        for name in names:
+            x = posterior[name][0, 0]
+            rows = [f"{name}[{label}]" for label in x[x.dims[0]].values] if x.ndim else [name]
+            estimates |= dict(zip(rows, x.values.ravel(), strict=True))
+        return pd.DataFrame({"estimate": estimates}, dtype=float)
 
     def arrays(self, at_most: int | None = None) -> prediction.Arrays:
         """Draws in the form that the likelihood's loops read."""

@@ -122,7 +122,9 @@ def test_a_forecast_covers_the_grown_network():
     options = {"link": lpm.links.Gaussian(0.9, 2.0), "positions": lpm.positions.Rectangular(0.5)}
     whole = lpm.simulate(120, **options, random_seed=1).network
     fit = lpm.Model(whole.first(60), **options).sample(300, **QUIET)
-    table = lpm.forecast(fit, 120, random_seed=1).summary(0.99)
+    forecast = lpm.forecast(fit, 120, random_seed=1)
+    table = forecast.summary(0.99)
+    assert forecast.degree_distribution()["mean"].sum() == pytest.approx(120)
     for name in ("edges", "transitivity"):
         assert (
             table.loc[name, "lower"] < getattr(Statistics(whole), name) < table.loc[name, "upper"]

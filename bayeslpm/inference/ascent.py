@@ -19,7 +19,7 @@ _MOST_SWEEPS = 4
 @dataclass(frozen=True)
 class Summit:
     """`converged` means that a fresh run gained nothing: a test that, unlike a small gradient,
-    holds where two points coincide. `wobble` is the sampling error of a nodal value."""
+    holds where two points coincide. `wobble` is the sampling error of a coordinate."""
 
     point: np.ndarray
     value: float
@@ -56,10 +56,8 @@ class Ascent:
     ) -> tuple[Climb, np.ndarray]:
         """One short climb, and the nodes' precision where it began."""
         landscape, table = self.landscape, self.table(point, rng)
-        precision, density = (
-            landscape.precision(point, table),
-            landscape.objective(softness * landscape.rough, table),
-        )
+        precision = landscape.precision(point, table)
+        density = landscape.objective(softness * landscape.rough, table)
         return landscape.climb(density, point, precision, min(iterations, self.budget)), precision
 
     def ascend(
@@ -100,12 +98,10 @@ class Ascent:
         for _ in range(_MOST_SWEEPS):
             before = best.value
             for group in reflections.groups(adjacency, rng):
-                for image in reflections.mirror_images(
-                    adjacency, landscape.layout(best.point), group
-                ):
-                    best = highest(
-                        [best, quick.ascend(landscape.with_layout(best.point, image), rng)]
-                    )
+                layout = landscape.layout(best.point)
+                for image in reflections.mirror_images(adjacency, layout, group):
+                    summit = quick.ascend(landscape.with_layout(best.point, image), rng)
+                    best = highest([best, summit])
             if best.value < before + 1:
                 break
         return self.ascend(best.point, rng)
