@@ -122,7 +122,7 @@ class Fit:
         names = [name for name, x in posterior.items() if not {"node", "dim"} & set(x.dims)]
         if names and not self.is_point_estimate:
             return arviz_stats.summary(self.idata, **{"var_names": names, "round_to": 3} | options)
-        estimates = {}
+        estimates: dict[str, float] = {}
         for name in names:
             x = posterior[name][0, 0]
             rows = [f"{name}[{label}]" for label in x[x.dims[0]].values] if x.ndim else [name]

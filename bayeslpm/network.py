@@ -213,6 +213,13 @@ class Network:
         """Those of `pairs` that are not missing."""
         return pairs[~is_among(self.keys(pairs), self.keys(self.missing))]
 
+    def absent_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """A uniform sample, without repeats, of up to `count` observed pairs that have no tie."""
+        pairs = np.column_stack([rng.choice(end, 3 * count + 100) for end in self.ends])
+        pairs = orient(pairs[self.is_dyad(pairs)], self.directed, self.side)
+        pairs = self.observed(pairs_from_keys(np.unique(self.keys(pairs)), self.n_nodes))
+        return rng.permutation(pairs[self.values_at(pairs) == 0])[:count]
+
     def adjacency(self, *, symmetric: bool = False) -> sparse.csr_array:
         """The 0/1 adjacency matrix; with `symmetric`, a tie either way counts."""
         shape = (self.n_nodes, self.n_nodes)

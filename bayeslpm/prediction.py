@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp
+from scipy.stats import rankdata
 
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.parallel import thread_map
@@ -59,3 +60,11 @@ def likeliest(
         top = np.argsort(-scores, kind="stable")[:k]
         best, scores = best[top], scores[top]
     return best, scores
+
+
+def auc(tied: np.ndarray, scores: np.ndarray) -> float:
+    """The chance that a tied pair scores above an untied one, with equal scores counting half."""
+    ties, others = int(tied.sum()), int((~tied).sum())
+    if not (ties and others):
+        return np.nan
+    return float((rankdata(scores)[tied].sum() - ties * (ties + 1) / 2) / (ties * others))

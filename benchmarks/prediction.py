@@ -6,7 +6,7 @@ from common import public, run_parts, timed
 from scipy import special
 
 import bayeslpm as lpm
-from bayeslpm.checks.comparison import absent_pairs, auc
+from bayeslpm.prediction import auc
 from bayeslpm.spectral import signed_embedding
 
 
@@ -14,7 +14,7 @@ def split(network, seed):
     """Delete a tenth of the edges, and score them against as many random non-edges."""
     rng = np.random.default_rng(seed)
     deleted, kept = np.split(rng.permutation(network.edges), [network.n_edges // 10])
-    pairs = np.concatenate([deleted, absent_pairs(network, len(deleted), rng)])
+    pairs = np.concatenate([deleted, network.absent_pairs(len(deleted), rng)])
     return network.with_edges(kept), pairs, np.arange(len(pairs)) < len(deleted)
 
 
@@ -30,7 +30,7 @@ def scores(network, seed):
 
 
 def held_out():
-    for name in ("jazz", "email_eu_core", "polblogs", "cora", "power_grid", "facebook"):
+    for name in ("power_grid", "jazz", "email_eu_core", "polblogs", "cora", "facebook"):
         means = np.mean([scores(public(name), seed) for seed in (1, 2, 3)], axis=0).tolist()
         columns = ["bayeslpm", "Adamic-Adar", "spectral, d=8", "seconds"]
         yield {"network": name, **dict(zip(columns, means, strict=True))}

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import bayeslpm as lpm
 from bayeslpm.checks import comparison
+from bayeslpm.prediction import auc
 from bayeslpm.statistics import Statistics
 
 QUIET = {"progressbar": False, "random_seed": 1}
@@ -114,7 +115,7 @@ def test_auc_matches_brute_force():
     rng = np.random.default_rng(0)
     tied, scores = rng.random(200) < 0.3, rng.integers(9, size=200)
     gaps = np.subtract.outer(scores[tied], scores[~tied])
-    assert comparison.auc(tied, scores) == pytest.approx((np.sign(gaps).mean() + 1) / 2)
+    assert auc(tied, scores) == pytest.approx((np.sign(gaps).mean() + 1) / 2)
 
 
 @pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")

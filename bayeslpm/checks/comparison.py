@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from bayeslpm import prediction
 from bayeslpm.families import Bernoulli
 from bayeslpm.fit import ConvergenceWarning
 from bayeslpm.limits import require_count, require_memory
 from bayeslpm.model import Model
-from bayeslpm.network import Network, orient, pairs_from_keys
 from bayeslpm.parallel import Seed, run_jobs
+from bayeslpm.prediction import auc
 
 _MOST_NODES_SAMPLED = 300
 _MOST_DYADS_SCORED = 500_000
@@ -119,7 +118,7 @@ def _choose_pairs(model: Model, folds: int, rng: np.random.Generator) -> _Scored
     network, wanted = model.network, _ABSENT_TO_A_TIE * model.network.n_edges
     absent_count, share = network.n_dyads - network.n_edges, 1.0
     if isinstance(model.family, Bernoulli) and absent_count > max(_MOST_DYADS_SCORED, 2 * wanted):
-        absent = absent_pairs(network, wanted, rng)
+        absent = network.absent_pairs(wanted, rng)
         pairs, share = np.concatenate([network.edges, absent]), len(absent) / absent_count
     else:
         require_memory(120 * network.n_dyads, "Holding out every dyad", "Compare on fewer nodes.")
@@ -130,14 +129,6 @@ def _choose_pairs(model: Model, folds: int, rng: np.random.Generator) -> _Scored
     return _Scored(
         pairs, y, np.where(y == 0, 1 / share, 1), rng.permutation(len(y)) % folds, correction
     )
-
-
-def absent_pairs(network: Network, count: int, rng: np.random.Generator) -> np.ndarray:
-    """A uniform sample, without repeats, of up to `count` observed pairs that have no tie."""
-    pairs = np.column_stack([rng.choice(end, 3 * count + 100) for end in network.ends])
-    pairs = orient(pairs[network.is_dyad(pairs)], network.directed, network.side)
-    pairs = network.observed(pairs_from_keys(np.unique(network.keys(pairs)), network.n_nodes))
-    return rng.permutation(pairs[network.values_at(pairs) == 0])[:count]
 
 
 def _score_fold(
@@ -165,14 +156,6 @@ def _score_fold(
 def _total(scores: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     total = weights @ scores
     return total, np.linalg.norm(weights * (scores - total / weights.sum()))
-
-
-def auc(tied: np.ndarray, scores: np.ndarray) -> float:
-    """The chance that a tied pair scores above an untied one, with equal scores counting half."""
-    ties, others = int(tied.sum()), int((~tied).sum())
-    if not (ties and others):
-        return np.nan
-    return float((rankdata(scores)[tied].sum() - ties * (ties + 1) / 2) / (ties * others))
 
 
 def _calibration(y: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> float:

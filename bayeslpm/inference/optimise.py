@@ -46,7 +46,9 @@ def find_mode(
     require_memory(size, "The point estimate", "Use fewer dimensions or a part of the network.")
     if restarts is None:
         restarts = 8 if network.n_dyads < 2e5 else 4 if network.n_dyads < 3e6 else 2
-        restarts = 1 if approximate or start is not None else restarts
+        # In many dimensions a layout has room to unfold, so restarts seldom differ.
+        roomy = sampled_search and likelihood.dim > 3
+        restarts = 1 if approximate or roomy or start is not None else restarts
     jobs = list(enumerate(rng.spawn(require_count("restarts", restarts))))
 
     landscape = Landscape(posterior, closed=True)

@@ -10,6 +10,7 @@ Their joint mode with the positions is useless: every node at one point, with va
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -19,11 +20,26 @@ from bayeslpm.inference.chain import Watcher, run_nuts, warm_up
 from bayeslpm.inference.landscape import Landscape
 from bayeslpm.inference.starts import Starts
 from bayeslpm.likelihood.op import sum_pairs
+from bayeslpm.prediction import auc
 
 _MOST_DYADS_SAMPLED = 10_000
 _WELL_DETERMINED = 0.05
 _HELD_OUT_SHARE, _FEWEST_HELD_OUT = 0.1, 20
 _EM_ROUNDS, _TRIAL_ITERATIONS, _TRIAL_FACTOR = 12, 60, 2.5
+
+
+class _Trial(NamedTuple):
+    """`log_share` is the mean log share of the expected new ties that falls on a held-out one."""
+
+    point: np.ndarray
+    log_share: float
+    auc: float
+
+    def beats(self, other: "_Trial", steps: int) -> bool:
+        """Ranking comes first, as a few long ties can sway the log score. Later steps need more."""
+        if abs(self.auc - other.auc) > 0.002:
+            return self.auc > other.auc
+        return self.log_share > other.log_share + 0.002 * (1 + steps) ** 2
 
 
 def choose_scales(
@@ -108,8 +124,10 @@ def _by_holding_out(ascent: Ascent, scales: np.ndarray, rng: np.random.Generator
     training.budget = min(ascent.budget, _TRIAL_ITERATIONS)
     variances = [x for x in landscape.steady_scales if x.endswith("_variance")]
 
-    def trial(point: np.ndarray) -> tuple[float, np.ndarray]:
-        """The mean log share of the untied pairs' expected ties that falls on a held-out one."""
+    scored = np.concatenate([network.edges[held], network.absent_pairs(20_000, rng)])
+    tied = np.arange(len(scored)) < held.sum()
+
+    def trial(point: np.ndarray) -> _Trial:
         point = training.ascend(point, rng).point
         arrays = likelihood.arrays({k: x[None] for k, x in landscape.values(point).items()})
         table = training.table(point, rng)
@@ -119,9 +137,9 @@ def _by_holding_out(ascent: Ascent, scales: np.ndarray, rng: np.random.Generator
         sums, _ = sum_pairs(
             strips, arrays[0][0], n_free, arrays[1][0], table._replace(values=untied)
         )
-        means = likelihood.pointwise("mean", arrays, network.edges[held])
-        score = np.log(means + 1e-300).mean() - np.log(1e-300 - sums[0])
-        return score, point
+        means = likelihood.pointwise("mean", arrays, scored)[0]
+        log_share = np.log(means[tied] + 1e-300).mean() - np.log(1e-300 - sums[0])
+        return _Trial(point, log_share, auc(tied, means))
 
     # A start that had seen the held-out ties would favour the scales that forget it least.
     starts = Starts(landscape.posterior, network.with_edges(network.edges[~held]))
@@ -131,17 +149,16 @@ def _by_holding_out(ascent: Ascent, scales: np.ndarray, rng: np.random.Generator
     # EM may have collapsed, and nothing improves near a collapse, so begin well away from one.
     floors = [3 * starts.reach**2 if x == "position_variance" else 1.0 for x in variances]
     point[indices] = np.maximum(point[indices], np.log(floors))
-    best, point = trial(training.ascend(point, rng).point)
+    best = trial(training.ascend(point, rng).point)
     for index in indices[::-1]:
         for direction in (1, -1):
             steps = 0
             while steps < 5:
-                moved = point.copy()
+                moved = best.point.copy()
                 moved[index] += direction * np.log(_TRIAL_FACTOR)
-                score, moved = trial(moved)
-                if score <= best + 0.002 * (1 + steps) ** 2:  # Far from the start, ask for more.
+                if not (tried := trial(moved)).beats(best, steps):
                     break
-                best, point, steps = score, moved, steps + 1
+                best, steps = tried, steps + 1
             if steps:
                 break
-    return point[landscape.scales]
+    return best.point[landscape.scales]

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bayeslpm.checks import PredictiveCheck
-from bayeslpm.checks.comparison import absent_pairs
 from bayeslpm.fit import Fit
 from bayeslpm.plots.style import BLUE, GREY, RED, one_panel, panels, plain
 from bayeslpm.roots import Embedding
@@ -26,7 +25,7 @@ def link(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """
     likelihood, network, rng = fit.model.likelihood, fit.network, np.random.default_rng(0)
     tied = rng.permutation(network.edges)[:_PAIRS_OF_A_KIND]
-    absent = absent_pairs(network, _PAIRS_OF_A_KIND, rng)
+    absent = network.absent_pairs(_PAIRS_OF_A_KIND, rng)
     pairs = np.concatenate([tied, absent])
     totals, counts = [network.n_edges, network.n_dyads - network.n_edges], [len(tied), len(absent)]
     weights = np.repeat(np.divide(totals, np.maximum(counts, 1)), counts)

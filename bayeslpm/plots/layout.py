@@ -182,7 +182,7 @@ def _draw_regions(
 
 def _draw_labels(ax: Axes, network: Network, xy: np.ndarray, everyone: bool) -> None:
     """Hubs first, each at the nearest free spot. Crowded ones are left out unless `everyone`."""
-    span = ax.dataLim.size if ax.get_aspect() == "auto" else ax.dataLim.size.max()
+    span = np.array(ax.dataLim.size if ax.get_aspect() == "auto" else max(ax.dataLim.size))
     points = xy / (span + 1e-9) * 0.85 * min(ax.bbox.size) * 72 / ax.figure.dpi
     taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in points[: _MOST_LABELS * everyone]]
     turns = np.exp(1j * np.pi * (np.arange(12) + 1.5) / 6)
