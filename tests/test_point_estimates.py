@@ -57,20 +57,33 @@ def test_the_restricted_mle_reaches_the_boundary_and_has_no_prior():
     assert fit.predict(itertools.combinations(graph, 2)).sum() == pytest.approx(78, abs=0.1)
 
 
+def found_and_ideal(n, link, law, seed):
+    """The restricted MLE from our starts and from the truth, and the position error of each."""
+    truth = lpm.simulate(n, link=link, positions=law, random_seed=seed)
+    model = lpm.Model(truth.network, link=link, positions=law)
+    fits = [model.restricted_mle(start=x, random_seed=seed) for x in (None, truth.positions)]
+    assert all(fit.converged for fit in fits)
+    return fits, [position_error(fit.positions, truth.positions) for fit in fits]
+
+
+RECTANGULAR = links.Polynomial(1.1, 2), positions.Rectangular(0.5)
+LOGISTIC = links.Logistic(1.0), positions.Ball(15.0)
+
+
+def test_the_restricted_mle_climbs_as_high_as_a_start_at_the_truth():
+    (found, ideal), _ = found_and_ideal(400, *RECTANGULAR, 0)
+    assert found.diagnostics["logp"] > ideal.diagnostics["logp"] - 0.5
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("n", "seed"), [(400, 0), *(pytest.param(2000, s, marks=pytest.mark.slow) for s in range(10))]
+    ("model", "seed"),
+    [*itertools.product([RECTANGULAR], range(10)), *itertools.product([LOGISTIC], range(5))],
 )
-def test_the_restricted_mle_does_as_well_as_a_start_at_the_truth(n, seed):
-    options = {"link": links.Polynomial(1.1, 2), "positions": positions.Rectangular(0.5)}
-    truth = lpm.simulate(n, **options, random_seed=seed)
-    model = lpm.Model(truth.network, **options)
-    found, ideal = (
-        model.restricted_mle(start=x, random_seed=seed) for x in (None, truth.positions)
-    )
-    errors = [position_error(x.positions, truth.positions) for x in (found, ideal)]
-    print(n, seed, errors)
-    assert found.converged and ideal.converged
-    assert errors[0] < 1.1 * errors[1]
+def test_the_restricted_mle_is_as_accurate_as_a_start_at_the_truth(model, seed):
+    _, (found, ideal) = found_and_ideal(2000, *model, seed)
+    print(model, seed, found, ideal)
+    assert found < 1.1 * ideal
 
 
 def test_sampled_pairs_find_the_exact_mode():
@@ -121,17 +134,3 @@ def test_mirroring_a_group_keeps_its_own_distances_and_moves_nobody_else():
     for image in images:
         np.testing.assert_allclose(distances(image[:6]), distances(layout[:6]), atol=1e-12)
         assert (image[6:] == layout[6:]).all() and not np.allclose(image, layout)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(5))
-def test_the_restricted_mle_of_a_logistic_network(seed):
-    options = {"link": links.Logistic(1.0), "positions": positions.Ball(15.0)}
-    truth = lpm.simulate(2000, **options, random_seed=seed)
-    model = lpm.Model(truth.network, **options)
-    found, ideal = (
-        model.restricted_mle(start=x, random_seed=seed) for x in (None, truth.positions)
-    )
-    errors = [position_error(x.positions, truth.positions) for x in (found, ideal)]
-    print(seed, errors)
-    assert found.converged and ideal.converged and errors[0] < 1.1 * errors[1]

@@ -353,7 +353,7 @@ def test_a_new_node_brings_its_attributes_and_both_directions():
         for x in (1.0, -3)
     )
     assert old.expected.mean() > 5 * young.expected.mean()
-    assert old.expected_incoming.corr(network.attributes["age"]) > 0.5
+    assert old.expected_incoming.corr(network.attributes["age"], method="spearman") > 0.5
     for options, message in [
         ({"attributes": {"age": np.nan}}, "'age'"),
         ({"unobserved": [1]}, "both"),

@@ -73,9 +73,11 @@ class Ascent:
         for done in range(0, self.budget, _ROUND):
             if done % (3 * _ROUND) == 0:
                 precision = landscape.precision(point, self.pairs)
-            climb = landscape.climb(density, point, precision, min(_ROUND, self.budget - done))
-            point = climb.point
-            if converged := bool(climb.gain < tolerance * (1 + landscape.n / 100)):
+            iterations = min(_ROUND, self.budget - done)
+            climb = landscape.climb(density, point, precision, iterations)
+            # A round that the budget has cut short gains little whatever the slope.
+            point, fair = climb.point, iterations == _ROUND or not climb.cut_short
+            if converged := bool(fair and climb.gain < tolerance * (1 + landscape.n / 100)):
                 break
         return Summit(point, climb.value, converged)
 

@@ -26,6 +26,7 @@ class Climb:
     point: np.ndarray
     start_value: float
     value: float
+    cut_short: bool
 
     @property
     def gain(self) -> float:
@@ -138,7 +139,9 @@ class Landscape:
         size = ends[-1] + (0 if groups is None else groups.shape[1] * dim)
         options = {"maxiter": iterations, "ftol": 1e-7, "gtol": 1e-5, "maxcor": 8}
         result = minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options)
-        return Climb(move(result.x), start_value, start_value - float(result.fun))
+        return Climb(
+            move(result.x), start_value, start_value - float(result.fun), result.nit >= iterations
+        )
 
     def _groups(self, point: np.ndarray, precision: np.ndarray) -> sparse.csr_array | None:
         """Extra directions that move whole regions, which single nodes do only by diffusion."""
