@@ -290,7 +290,7 @@ def test_parameters_are_recovered_with_every_option(true, free):
     ids=str,
 )
 def test_bounded_laws_hold_in_the_models_frame(law, dim):
-    link = links.Gaussian(0.9, 2.0 if dim == 2 else 4.0)
+    link = links.Gaussian(0.9, 2.0 if dim == 2 else 9.0)  # Long enough to leave no gap.
     truth = lpm.simulate(80, dim, link=link, positions=law, random_seed=1)
     model = lpm.Model(truth.network, dim, link=link, positions=law)
     for fit in (model.sample(300, chains=2, **QUIET), model.find_map(random_seed=1)):
