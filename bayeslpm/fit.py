@@ -212,7 +212,7 @@ class Fit:
         likelihood, sizes = self.model.likelihood, self.idata["posterior"].sizes
         size = 16 * self.network.n_dyads * sizes["chain"] * sizes["draw"]
         require_memory(size, "A log-likelihood for every dyad and draw", "Use `compare`.")
-        pairs = self.network.observed(np.concatenate(list(self.network.dyad_blocks())))
+        pairs = self.network.observed_dyads()
         y = likelihood.design.response(pairs)
         values = likelihood.pointwise("log_probability", self.arrays(), pairs, y)
         tree = self.idata.copy()

@@ -213,6 +213,10 @@ class Network:
         """Those of `pairs` that are not missing."""
         return pairs[~is_among(self.keys(pairs), self.keys(self.missing))]
 
+    def observed_dyads(self) -> np.ndarray:
+        """Every dyad that is not missing, sorted. It takes O(n²) memory."""
+        return self.observed(np.concatenate(list(self.dyad_blocks())))
+
     def absent_pairs(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """A uniform sample, without repeats, of up to `count` observed pairs that have no tie."""
         pairs = np.column_stack([rng.choice(end, 3 * count + 100) for end in self.ends])

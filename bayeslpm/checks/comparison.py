@@ -122,7 +122,7 @@ def _choose_pairs(model: Model, folds: int, rng: np.random.Generator) -> _Scored
         pairs, share = np.concatenate([network.edges, absent]), len(absent) / absent_count
     else:
         require_memory(120 * network.n_dyads, "Holding out every dyad", "Compare on fewer nodes.")
-        pairs = network.observed(np.concatenate(list(network.dyad_blocks())))
+        pairs = network.observed_dyads()
     y = model.likelihood.design.response(pairs)
     # Hiding ties at a higher rate than absent pairs lowers the fitted odds by a known factor.
     correction = (1 - share / folds) / (1 - 1 / folds)

@@ -100,7 +100,7 @@ def probe_pairs(design: Design) -> tuple[np.ndarray, np.ndarray]:
     """Dyads that represent all of them, and others that show each covariate's rare values."""
     network = design.network
     if network.n_dyads + len(network.missing) <= 200_000:
-        return network.observed(np.concatenate(list(network.dyad_blocks()))), network.edges[:0]
+        return network.observed_dyads(), network.edges[:0]
     rng = np.random.default_rng(0)
     uniform = np.column_stack([rng.choice(end, 200_000) for end in network.ends])
     rare = [matrix.edges[:50_000] for matrix in design.dyadic]

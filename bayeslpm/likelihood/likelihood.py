@@ -194,7 +194,7 @@ class Likelihood:
         remedy = "Use the fused likelihood."
         require_memory(100 * self.dim * self.network.n_dyads, "A variable for every dyad", remedy)
         values, _ = self._variables(parameters, may_create=True)
-        pairs = self.network.observed(np.concatenate(list(self.network.dyad_blocks())))
+        pairs = self.network.observed_dyads()
         inputs = self._pair_inputs(pairs, self._node_features(position, parameters))
         inputs |= {x: values[key] for key, x in self.formula.parameters.items()}
         eta = vectorize_graph(self.formula.eta, inputs)
