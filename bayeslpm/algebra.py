@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph import Constant
+from pytensor.graph.basic import equal_computations
 from pytensor.tensor import TensorVariable
 
 
-def is_op(x: TensorVariable, kind: type) -> bool:
+def is_op(x: TensorVariable, kind: type | tuple[type, ...]) -> bool:
     return x.owner is not None and isinstance(getattr(x.owner.op, "scalar_op", None), kind)
 
 
@@ -33,6 +34,18 @@ def _decays(x: TensorVariable) -> bool:
     return (is_op(x, ps.Mul) or is_op(x, ps.TrueDiv)) and any(map(_decays, x.owner.inputs))
 
 
+def logit_of_exp(log_probability: TensorVariable) -> TensorVariable:
+    return log_probability - pt.log(-pt.expm1(log_probability))
+
+
+def log_probability_in(log_odds: TensorVariable) -> TensorVariable | None:
+    """The argument of `logit_of_exp`, if that is what gave `log_odds`."""
+    if not is_op(log_odds, ps.Sub):
+        return None
+    first = log_odds.owner.inputs[0]
+    return first if equal_computations([log_odds], [logit_of_exp(first)]) else None
+
+
 def _terms(x: TensorVariable, sign: int = 1) -> Iterator[tuple[int, TensorVariable]]:
     if is_op(x, ps.Add):
         for term in x.owner.inputs:
@@ -46,11 +59,6 @@ def _terms(x: TensorVariable, sign: int = 1) -> Iterator[tuple[int, TensorVariab
 
 def exp_of(x: TensorVariable) -> TensorVariable:
     """exp(x), cancelling the logarithms that x subtracts. It may overflow where x is finite."""
-    if is_op(x, ps.Switch) and is_op(x.owner.inputs[1], ps.Neg):
-        condition, negated, other = x.owner.inputs
-        if negated.owner.inputs[0] is other and is_op(ratio := exp_of(other), ps.TrueDiv):
-            top, bottom = ratio.owner.inputs
-            return pt.switch(condition, bottom, top) / pt.switch(condition, top, bottom)
     divisors, rest = [], []
     for sign, term in _terms(x):
         if sign < 0 and is_op(term, ps.Log):

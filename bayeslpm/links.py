@@ -14,7 +14,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from bayeslpm.algebra import log_of
+from bayeslpm.algebra import log_of, logit_of_exp
 from bayeslpm.limits import MAX_DIM, require_count
 from bayeslpm.priors import Component, Parameter, Prior, Scale, is_fixed, parameter, show
 
@@ -58,8 +58,7 @@ class DistanceLink(Link):
     translates = True
 
     def log_odds(self, x: TensorVariable, **values: Any) -> TensorVariable:
-        log_k = self.log_probability(x, **values)
-        return log_k - pt.log(-pt.expm1(log_k))
+        return logit_of_exp(self.log_probability(x, **values))
 
     def log_probability(self, x: TensorVariable, **values: Any) -> TensorVariable:
         return -pt.softplus(-self.log_odds(x, **values))

@@ -11,8 +11,8 @@ from pytensor.graph import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
-from bayeslpm.algebra import exp_of, is_op
-from bayeslpm.families import Family
+from bayeslpm.algebra import exp_of, is_op, log_probability_in
+from bayeslpm.families import Bernoulli, Family
 from bayeslpm.likelihood.caching import graph_key
 from bayeslpm.likelihood.strip import Results, Strip
 from bayeslpm.links import Link
@@ -41,7 +41,7 @@ class PairFormula:
         combines: Sequence[Combine],
         n_dyadic: int,
     ) -> None:
-        self.n_free = dim + n_effects
+        self._family, self.n_free = family, dim + n_effects
         self.first, self.second = (_scalars(self.n_free + len(combines)) for _ in range(2))
         self.weight, self.y, *self.dyadic = _scalars(2 + n_dyadic)
         self.covariates = [
@@ -115,7 +115,8 @@ class PairFormula:
     def _results(
         self, value: Variable | None, terms: list[Variable | None], odds: Variable | None = None
     ) -> Results:
-        return Results([value, *terms[: -self.n_free]], terms[-self.n_free :], odds)
+        sums, outputs = [value, *terms[: -self.n_free]], terms[-self.n_free :]
+        return Results(sums, outputs, odds, cleared=[self.y, *self.dyadic], quick=True)
 
     def _guard(self, terms: list[Variable | None]) -> list[Variable | None]:
         """Zero for pairs that do not count, or whose probability is stuck at 0 or 1."""
@@ -127,18 +128,18 @@ class PairFormula:
         return self._results(pt.switch(self.weight, self.weight * self.log_kernel, 0.0), terms)
 
     def _fast(self, free: Collection[str]) -> Results:
-        """For weights of 0 or 1. A value -log(1 + odds) needs no logarithm for each pair."""
-        value = self.log_kernel
-        if not (is_op(value, ps.Neg) and is_op(value.owner.inputs[0], ps.Softplus)):
+        """For weights of 0 or 1. A Bernoulli pair is y · lead - log(1 + odds): no logarithm."""
+        if not isinstance(self._family, Bernoulli):
+            value = self.log_kernel
             return self._results(self.weight * value, self._derivatives(free, {value: self.weight}))
-        log_odds = value.owner.inputs[0].owner.inputs[0]
-        odds = self.weight * exp_of(log_odds)
-        slope = -odds / (odds + 1)
-        if is_op(log_odds, ps.Switch):  # Simpler than the derivative of both branches.
-            known = {self.eta: pt.switch(log_odds.owner.inputs[0], -slope, slope)}
+        lead = log_probability_in(self.eta)
+        if lead is None:
+            lead, odds = self.eta, self.weight * exp_of(self.eta)
+            slope = self.y - odds / (odds + 1)
         else:
-            known = {log_odds: slope}
-        return self._results(None, self._derivatives(free, known), odds)
+            odds = (self.weight - self.y) * exp_of(self.eta)
+            slope = self.y - odds
+        return self._results(self.y * lead, self._derivatives(free, {lead: slope}), odds)
 
 
 def _scalars(count: int) -> list[Variable]:

@@ -1,7 +1,7 @@
 """Arithmetic on a SIMD vector of doubles, written out as LLVM instructions.
 
 LLVM does not vectorise calls to the C library's exp and log, so they are polynomials here,
-accurate to a few units in the last place.
+accurate to a few units in the last place. A `quick` exponential has 13 digits.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ def _economise(taylor: list[float], low: float, high: float, degree: int) -> lis
 
 
 _EXPM1_OVER_X = _economise([1 / math.factorial(k + 1) for k in range(18)], -0.347, 0.347, 10)
+_QUICK_EXPM1_OVER_X = _economise(_EXPM1_OVER_X, -0.347, 0.347, 8)
 _ATANH_OVER_X = _economise([2 / (2 * k + 1) for k in range(16)], 0, 0.0295, 7)
 
 type Operand = Lanes | float
@@ -45,7 +46,12 @@ class Lanes:
     value: ir.Value
 
     def lift(self, x: Operand) -> Lanes:
-        return x if isinstance(x, Lanes) else Lanes(self.builder, DOUBLES([float(x)] * WIDTH))
+        if isinstance(x, Lanes):
+            return x
+        constant = Lanes(self.builder, DOUBLES([float(x)] * WIDTH))
+        # Just-in-time code takes two instructions to fetch a constant, on every turn of a loop.
+        # Behind a fence it is fetched once. LLVM must still see those that it can simplify.
+        return constant if abs(x) in (0, 0.5, 1, 2) else constant.call("arithmetic.fence")
 
     def _arithmetic(self, instruction: str, other: Operand) -> Lanes:
         emit = getattr(self.builder, instruction)
@@ -131,22 +137,23 @@ def _polynomial(x: Lanes, coefficients: list[float]) -> Lanes:
     return terms[0]
 
 
-def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
+def _exp_parts(x: Lanes, quick: bool) -> tuple[Lanes, Lanes]:
     """(s, e) with exp(x) = s · (1 + e). At the clamps, s is exactly zero or infinite."""
     x = x.maximum(-709.0).minimum(709.7)
     rounded = x * (1 / math.log(2)) + _ROUNDER
     k = rounded - _ROUNDER
-    r = x - k * _LN2_HIGH - k * _LN2_LOW
-    return rounded.bitwise(("shl", 52)), r * _polynomial(r, _EXPM1_OVER_X)
+    r = x - k * math.log(2) if quick else x - k * _LN2_HIGH - k * _LN2_LOW
+    series = _QUICK_EXPM1_OVER_X if quick else _EXPM1_OVER_X
+    return rounded.bitwise(("shl", 52)), r * _polynomial(r, series)
 
 
-def exp(x: Lanes) -> Lanes:
-    scale, excess = _exp_parts(x)
+def exp(x: Lanes, quick: bool = False) -> Lanes:
+    scale, excess = _exp_parts(x, quick)
     return scale * (excess + 1)
 
 
-def expm1(x: Lanes) -> Lanes:
-    scale, excess = _exp_parts(x)
+def expm1(x: Lanes, quick: bool = False) -> Lanes:
+    scale, excess = _exp_parts(x, quick)
     return x.choose(">", 709.0, scale, scale * excess + (scale - 1))
 
 

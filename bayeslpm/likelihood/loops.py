@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from bayeslpm.likelihood.lanes import WIDTH
 from bayeslpm.likelihood.strip import PADDING, run_strip
 
 EVERY_PAIR, UPPER_TRIANGLE, LISTED_ONLY = range(3)
@@ -42,6 +43,14 @@ def _scalars(n_features: int, parameters: np.ndarray) -> np.ndarray:
 
 
 @compiled
+def _tables(n_inputs: int, n_outputs: int, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """A strip's columns and outputs. Rows a multiple of 4 KiB apart would fight over the cache."""
+    length += PADDING
+    both = np.zeros((n_inputs + n_outputs, length + (56 - length) % 512))
+    return both[:n_inputs], both[n_inputs:]
+
+
+@compiled
 def _sum_rows(
     strip: int,
     features: np.ndarray,
@@ -52,29 +61,36 @@ def _sum_rows(
     by_node: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Run along whole rows, with the listed values written in for each row and then undone."""
+    """Run along whole rows, with the listed values written in for each. The strip clears them."""
     rows, columns, starts, entries, values, layout = table
     n_features, n_columns = features.shape[1], len(columns)
-    work = np.zeros((n_features + values.shape[0], n_columns + PADDING))
-    outputs = np.zeros((n_free, n_columns + PADDING))
-    for j in range(n_columns):
+    first_row, last_row = layout[chunk + 1], layout[chunk + 2]
+    triangle = layout[0] == UPPER_TRIANGLE
+    work, outputs = _tables(n_features + len(values), n_free, n_columns)
+    for j in range(first_row if triangle else 0, n_columns):
         for k in range(n_features):
             work[k, j] = features[columns[j], k]
         work[n_features, j] = 1.0
-    scalars, first_sum = _scalars(n_features, parameters), len(sums) - n_free
-    for r in range(layout[chunk + 1], layout[chunk + 2]):
+    reweighted = 0
+    for e in range(np.uint64(starts[first_row]), np.uint64(starts[last_row])):
+        reweighted += values[0, e] != 1
+    written = range(0 if reweighted else 1, len(values))
+    scalars, first_sum, start = _scalars(n_features, parameters), len(sums) - n_free, 0
+    for r in range(first_row, last_row):
         i, low, high = rows[r], np.uint64(starts[r]), np.uint64(starts[r + 1])
         for k in range(n_features):
             scalars[k] = features[i, k]
-        for k in range(values.shape[0]):
+        for k in written:
             for e in range(low, high):
                 work[n_features + k, np.uint32(entries[e])] = values[k, e]
-        start = r + 1 if layout[0] == UPPER_TRIANGLE else 0
+        if triangle:  # Columns left behind turn into padding, so that vectors stay aligned.
+            for k in range(n_features + 1):
+                work[k, r] = 0.0
+            start = r + 1 - (r + 1) % WIDTH
         run_strip(strip, scalars, work, sums, outputs, start, n_columns)
-        for k in range(values.shape[0]):
-            plain = 1.0 if k == 0 else 0.0
+        if reweighted:
             for e in range(low, high):
-                work[n_features + k, np.uint32(entries[e])] = plain
+                work[n_features, np.uint32(entries[e])] = 1.0
         for k in range(n_free):
             by_node[i, k] += sums[first_sum + k]
             sums[first_sum + k] = 0.0
@@ -97,8 +113,7 @@ def _sum_listed(
     """Gather only the listed pairs of each row. Here `entries` are nodes."""
     rows, _, starts, entries, values, layout = table
     n_features = features.shape[1]
-    work = np.zeros((n_features + values.shape[0], _BATCH + PADDING))
-    outputs = np.zeros((n_free, _BATCH + PADDING))
+    work, outputs = _tables(n_features + len(values), n_free, _BATCH)
     scalars, first_sum = _scalars(n_features, parameters), len(sums) - n_free
     for r in range(layout[chunk + 1], layout[chunk + 2]):
         for k in range(n_features):
@@ -111,7 +126,7 @@ def _sum_listed(
             for k in range(values.shape[0]):
                 for e in range(size):
                     work[n_features + k, e] = values[k, first + e]
-            for e in range(PADDING):
+            for e in range(WIDTH):
                 work[n_features, np.int64(size) + e] = 0.0
             run_strip(strip, scalars, work, sums, outputs, 0, size)
             for k in range(n_free):
@@ -135,8 +150,10 @@ def sum_chunk(
 ) -> tuple[np.ndarray, np.ndarray]:
     """One chunk's sums: (the value, then one for each parameter), and (node, feature).
 
-    The fast strip overflows in extreme tails; the chunk is then redone with the careful one.
+    In extreme tails the fast strip overflows, or its terms all but cancel. The chunk is then
+    redone with the careful one.
     """
+    listed = table.starts[table.layout[chunk + 2]] - table.starts[table.layout[chunk + 1]]
     for strip in (fast, careful):
         by_node = np.zeros(features.shape)
         sums = np.zeros(1 + len(parameters) + n_free)
@@ -144,7 +161,9 @@ def sum_chunk(
             _sum_listed(careful, features, parameters, table, chunk, n_free, by_node, sums)
             break
         _sum_rows(strip, features, parameters, table, chunk, n_free, by_node, sums)
-        if np.isfinite(sums.sum() + by_node.sum()):
+        if strip == careful or (
+            np.isfinite(sums.sum() + by_node.sum()) and abs(sums[0]) >= 1e-6 * listed
+        ):
             break
     return sums[: 1 + len(parameters)], by_node
 

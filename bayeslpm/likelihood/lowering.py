@@ -17,6 +17,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.link.numba.dispatch.basic import numba_funcify
 from pytensor.tensor import dscalar
 
+from bayeslpm.algebra import is_op
 from bayeslpm.likelihood import lanes
 from bayeslpm.likelihood.lanes import Lanes
 
@@ -25,14 +26,11 @@ def _relation(symbol: str) -> Callable[[Lanes, Lanes], Lanes]:
     return lambda a, b: a.choose(symbol, b, 1, 0)
 
 
+_PRODUCTS = (ps.Mul, ps.Neg, ps.TrueDiv)
 # Booleans are the doubles 0 and 1; LLVM folds the conversions away.
 _INSTRUCTIONS: dict[type, Callable[..., Lanes]] = {
     ps.Add: lambda *terms: reduce(operator.add, terms),
-    ps.Mul: lambda *factors: reduce(operator.mul, factors),
     ps.Sub: operator.sub,
-    ps.Neg: operator.neg,
-    # A formula and its derivatives divide by the same few numbers, so share the reciprocals.
-    ps.TrueDiv: lambda a, b: a * b.reciprocal(),
     ps.Reciprocal: Lanes.reciprocal,
     ps.Sqr: lambda x: x * x,
     ps.Sqrt: lambda x: x.call("sqrt"),
@@ -40,8 +38,6 @@ _INSTRUCTIONS: dict[type, Callable[..., Lanes]] = {
     ps.Sign: lambda x: x.choose(">", 0, 1, x.choose("<", 0, -1, x)),
     ps.Maximum: lambda *values: reduce(Lanes.maximum, values),
     ps.Minimum: lambda *values: reduce(Lanes.minimum, values),
-    ps.Exp: lanes.exp,
-    ps.Expm1: lanes.expm1,
     ps.Log: lanes.log,
     ps.Log1p: lanes.log1p,
     ps.Softplus: lanes.softplus,
@@ -63,8 +59,8 @@ _INSTRUCTIONS: dict[type, Callable[..., Lanes]] = {
 class Lowering:
     """Emits each variable of a graph once, from the inputs in `known`."""
 
-    def __init__(self, context: Any, known: dict[Variable, Lanes]) -> None:
-        self.context, self.known = context, dict(known)
+    def __init__(self, context: Any, known: dict[Variable, Lanes], quick: bool) -> None:
+        self.context, self.known, self.quick = context, dict(known), quick
         self.any_value = next(iter(known.values()))
 
     def __call__(self, variable: Variable) -> Lanes:
@@ -81,7 +77,12 @@ class Lowering:
         op = getattr(node.op, "scalar_op", None)
         if op is None or any(x.type.ndim for x in node.inputs):
             return self._call_subgraph(variable)
+        if isinstance(op, _PRODUCTS):
+            factor, rest = self._factored(variable)
+            return rest * factor
         inputs = [self(x) for x in node.inputs]
+        if isinstance(op, ps.Exp | ps.Expm1):
+            return (lanes.exp if isinstance(op, ps.Exp) else lanes.expm1)(inputs[0], self.quick)
         if isinstance(op, ps.Pow) and (exponent := _constant(node.inputs[1])) is not None:
             return lanes.power(inputs[0], exponent)
         if isinstance(op, ps.Cast) and variable.dtype.startswith("float"):
@@ -92,6 +93,19 @@ class Lowering:
             return self._call_subgraph(variable)
         scalar_node = op.make_node(*[ps.float64() for _ in inputs])
         return self._call(numba_funcify(op, node=scalar_node), inputs)
+
+    def _factored(self, variable: Variable) -> tuple[float, Lanes]:
+        """A signed power of two, and the rest. The chain rule's halves and doubles then cancel."""
+        if isinstance(variable, Constant) and abs(float(variable.data)) in (0.5, 1, 2):
+            return float(variable.data), self.any_value.lift(1)
+        if not is_op(variable, _PRODUCTS):
+            return 1, self(variable)
+        factors, parts = zip(*map(self._factored, variable.owner.inputs), strict=True)
+        if is_op(variable, ps.TrueDiv):
+            # A formula and its derivatives divide by the same few numbers: share the reciprocals.
+            return factors[0] / factors[1], parts[0] * parts[1].reciprocal()
+        sign = -1 if is_op(variable, ps.Neg) else 1
+        return sign * math.prod(factors), reduce(operator.mul, parts)
 
     def _call_subgraph(self, variable: Variable) -> Lanes:
         """Let PyTensor compile a part that uses arrays, such as an interpolation."""

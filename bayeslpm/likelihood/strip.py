@@ -4,10 +4,8 @@ A strip reads `scalars` that hold for the whole row and a table of `columns` tha
 It adds some results up along the row, and adds others to a table of outputs, column by column.
 """
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pytensor.scalar as ps
@@ -15,7 +13,8 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from pytensor.graph import Variable
+from pytensor.graph import FunctionGraph, Variable
+from pytensor.graph.rewriting.basic import MergeOptimizer
 from pytensor.graph.traversal import toposort
 
 from bayeslpm.likelihood import lanes
@@ -24,8 +23,10 @@ from bayeslpm.likelihood.lanes import DOUBLES, WIDTH, Lanes
 from bayeslpm.likelihood.lowering import Lowering
 
 _SLOW = (ps.Sqrt, ps.Exp, ps.Expm1, ps.Log, ps.Log1p, ps.Pow, ps.Softplus, ps.Sigmoid)
-_BLOCK = 256
-PADDING = WIDTH
+_BLOCK = 512
+_RING = 2 * _BLOCK
+_LEAD = 4 * WIDTH
+PADDING = _LEAD + WIDTH
 
 _ARRAY = types.CPointer(types.float64)
 # scalars, columns, sums, outputs, the length of a table's rows, start, stop
@@ -37,12 +38,27 @@ _C_TYPE = ir.FunctionType(ir.VoidType(), [ir.DoubleType().as_pointer()] * 4 + [i
 class Results:
     """What a strip computes. None stands for zero.
 
-    The strip also subtracts log(1 + `odds`) from its first sum, with one logarithm a row.
+    The strip also subtracts log(1 + `odds`) from its first sum, with one logarithm a block. It
+    leaves zeros in the `cleared` columns. `quick` gives up the last three digits of exponentials.
     """
 
     sums: Sequence[Variable | None] = ()
     outputs: Sequence[Variable | None] = ()
     odds: Variable | None = None
+    cleared: Sequence[Variable] = ()
+    quick: bool = False
+
+    @property
+    def terms(self) -> list[Variable]:
+        return [x for x in (*self.sums, *self.outputs, self.odds) if x is not None]
+
+    def merged(self) -> "Results":
+        """The same results, with equal subexpressions shared."""
+        graph = FunctionGraph(outputs=self.terms, copy_inputs=False)
+        MergeOptimizer().rewrite(graph)
+        new = dict(zip(self.terms, graph.outputs, strict=True)).get
+        sums, outputs = list(map(new, self.sums)), list(map(new, self.outputs))
+        return replace(self, sums=sums, outputs=outputs, odds=new(self.odds))
 
 
 class Strip:
@@ -57,7 +73,7 @@ class Strip:
     ) -> None:
         def body(typing: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any) -> Any:
             def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: list[Any]) -> Any:
-                _emit_loop(context, builder, arguments, scalars, columns, derive())
+                _emit_loop(context, builder, arguments, scalars, columns, derive().merged())
                 return context.get_dummy_value()
 
             return _SIGNATURE, emit
@@ -71,9 +87,8 @@ class Strip:
 
 def _stages(results: Results, columns: Sequence[Variable]) -> dict[Variable, int]:
     """The slow operations along a row, each with the number that it waits for, itself included."""
-    outputs = [x for x in (*results.sums, *results.outputs, results.odds) if x is not None]
     waits, stages = dict.fromkeys(columns, 0), {}
-    for node in toposort(outputs):
+    for node in toposort(results.terms):
         if before := [waits[x] for x in node.inputs if x in waits]:
             result = node.outputs[0]
             slow = isinstance(getattr(node.op, "scalar_op", None), _SLOW) and result.ndim == 0
@@ -113,39 +128,57 @@ def _emit_loop(
 
     # One loop for everything would leave the processor waiting on a square root that feeds an
     # exponential that feeds a division. Each block gets a short loop for each stage instead.
+    # The first stage shares the second's loop, `_LEAD` columns ahead, so that the divider and
+    # the multipliers work at once.
     stages = _stages(results, columns)
-    buffers = {x: cgutils.alloca_once(builder, DOUBLES, _BLOCK // WIDTH) for x in stages}
-
-    @contextmanager
-    def vectors(low: ir.Value, high: ir.Value, stage: float) -> Iterator[tuple[Any, ...]]:
-        """A loop over a block: its column, its place in the buffers, and what is known there."""
-        with cgutils.for_range_slice(builder, low, high, stride.type(WIDTH)) as (column, turn):
-            slots = {x: builder.gep(buffer, [turn]) for x, buffer in buffers.items()}
-            known = {x: cell(column_table, k, column) for k, x in enumerate(columns)}
-            known |= {x: slots[x] for x in stages if stages[x] < stage}
-            yield column, slots, Lowering(context, {x: load(at) for x, at in known.items()} | row)
-
+    last = max(stages.values(), default=0) + 1
+    rings = {x: cgutils.alloca_once(builder, DOUBLES, _RING // WIDTH) for x in stages}
+    rings = {x: builder.bitcast(ring, column_table.type) for x, ring in rings.items()}
     totals, product = [accumulator() for _ in results.sums], accumulator()
+
+    def add_to(target: ir.Value, term: Lanes) -> None:
+        builder.store((term + load(target)).value, target, align=8)
+
+    def run_stage(stage: int, column: ir.Value) -> None:
+        place = builder.and_(builder.sub(column, start), stride.type(_RING - 1))
+        known = {x: cell(column_table, k, column) for k, x in enumerate(columns)}
+        known |= {x: cell(rings[x], 0, place) for x in stages if stages[x] < stage}
+        loaded = {x: load(at) for x, at in known.items()}
+        lower = Lowering(context, loaded | row, results.quick)
+        for x in (x for x in stages if stages[x] == stage):
+            builder.store(lower(x).value, cell(rings[x], 0, place), align=8)
+        if stage < last:
+            return
+        cells = [cell(output_table, k, column) for k in range(len(results.outputs))]
+        for target, term in zip(totals + cells, [*results.sums, *results.outputs], strict=True):
+            if term is not None:
+                add_to(target, lower(term))
+        for x in results.cleared:
+            builder.store(DOUBLES([0.0] * WIDTH), known[x], align=8)
+        if results.odds is not None:
+            # Holding the product minus one keeps tiny odds from being rounded away.
+            odds = lower(results.odds)
+            builder.store((load(product) * (odds + 1) + odds).value, product)
+
+    def ahead(column: ir.Value, distance: int) -> ir.Value:
+        return builder.add(column, stride.type(distance))
+
+    leading = last > 2
+    if leading:
+        for distance in range(0, _LEAD, WIDTH):
+            run_stage(1, ahead(start, distance))
     with cgutils.for_range_slice(builder, start, stop, stride.type(_BLOCK)) as (low, _):
-        full = builder.add(low, stride.type(_BLOCK))
+        full = ahead(low, _BLOCK)
         high = builder.select(builder.icmp_signed("<", full, stop), full, stop)
-        for stage in sorted(set(stages.values())):
-            with vectors(low, high, stage) as (_, slots, lower):
-                for x in (x for x in stages if stages[x] == stage):
-                    builder.store(lower(x).value, slots[x])
-        with vectors(low, high, math.inf) as (column, _, lower):
-            cells = [cell(output_table, k, column) for k in range(len(results.outputs))]
-            terms = [*results.sums, *results.outputs]
-            for target, term in zip(totals + cells, terms, strict=True):
-                if term is not None:
-                    builder.store((lower(term) + load(target)).value, target, align=8)
-            if results.odds is not None:
-                # Holding the product minus one keeps tiny odds from being rounded away.
-                odds = lower(results.odds)
-                builder.store((load(product) * (odds + 1) + odds).value, product)
+        for stage in range(1 + leading, last + 1):
+            with cgutils.for_range_slice(builder, low, high, stride.type(WIDTH)) as (column, _):
+                if leading and stage == 2:
+                    run_stage(1, ahead(column, _LEAD))
+                run_stage(stage, column)
+        if results.odds is not None:
+            add_to(totals[0], -lanes.log1p(load(product)))
+            builder.store(DOUBLES([0.0] * WIDTH), product)
     finals = [load(total) for total in totals]
-    if results.odds is not None:
-        finals[0] -= lanes.log1p(load(product))
     for k, final in enumerate(finals):
         target = item(sum_array, k)
         builder.store(builder.fadd(builder.load(target), final.total()), target)
