@@ -31,8 +31,9 @@ def _economise(taylor: list[float], low: float, high: float, degree: int) -> lis
     return list(series.cutdeg(degree).convert(kind=Polynomial).coef)
 
 
-_EXPM1_OVER_X = _economise([1 / math.factorial(k + 1) for k in range(18)], -0.347, 0.347, 10)
-_QUICK_EXPM1_OVER_X = _economise(_EXPM1_OVER_X, -0.347, 0.347, 8)
+# (exp(r) - 1 - r) / r²
+_EXP_TAIL = _economise([1 / math.factorial(k + 2) for k in range(18)], -0.347, 0.347, 9)
+_QUICK_EXP_TAIL = _economise(_EXP_TAIL, -0.347, 0.347, 7)
 _ATANH_OVER_X = _economise([2 / (2 * k + 1) for k in range(16)], 0, 0.0295, 7)
 
 type Operand = Lanes | float
@@ -137,24 +138,23 @@ def _polynomial(x: Lanes, coefficients: list[float]) -> Lanes:
     return terms[0]
 
 
-def _exp_parts(x: Lanes, quick: bool) -> tuple[Lanes, Lanes]:
-    """(s, e) with exp(x) = s · (1 + e). At the clamps, s is exactly zero or infinite."""
+def _exp_parts(x: Lanes, quick: bool) -> tuple[Lanes, Lanes, Lanes]:
+    """(s, r, t) with exp(x) = s · (1 + r + r² t). At the clamps, s is exactly zero or infinite."""
     x = x.maximum(-709.0).minimum(709.7)
     rounded = x * (1 / math.log(2)) + _ROUNDER
     k = rounded - _ROUNDER
     r = x - k * math.log(2) if quick else x - k * _LN2_HIGH - k * _LN2_LOW
-    series = _QUICK_EXPM1_OVER_X if quick else _EXPM1_OVER_X
-    return rounded.bitwise(("shl", 52)), r * _polynomial(r, series)
+    return rounded.bitwise(("shl", 52)), r, _polynomial(r, _QUICK_EXP_TAIL if quick else _EXP_TAIL)
 
 
 def exp(x: Lanes, quick: bool = False) -> Lanes:
-    scale, excess = _exp_parts(x, quick)
-    return scale * (excess + 1)
+    scale, r, tail = _exp_parts(x, quick)
+    return scale * (r * r * tail + (r + 1))
 
 
 def expm1(x: Lanes, quick: bool = False) -> Lanes:
-    scale, excess = _exp_parts(x, quick)
-    return x.choose(">", 709.0, scale, scale * excess + (scale - 1))
+    scale, r, tail = _exp_parts(x, quick)
+    return x.choose(">", 709.0, scale, scale * (r * r * tail + r) + (scale - 1))
 
 
 def _log_of_sum(rounded: Lanes, exact: Lanes | None = None) -> Lanes:

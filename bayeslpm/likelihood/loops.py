@@ -161,9 +161,8 @@ def sum_chunk(
             _sum_listed(careful, features, parameters, table, chunk, n_free, by_node, sums)
             break
         _sum_rows(strip, features, parameters, table, chunk, n_free, by_node, sums)
-        if strip == careful or (
-            np.isfinite(sums.sum() + by_node.sum()) and abs(sums[0]) >= 1e-6 * listed
-        ):
+        finite = np.isfinite(sums.sum() + by_node.sum())
+        if strip == careful or (finite and abs(sums[0]) >= 1e-6 * listed):
             break
     return sums[: 1 + len(parameters)], by_node
 
