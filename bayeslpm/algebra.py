@@ -35,7 +35,8 @@ def _decays(x: TensorVariable) -> bool:
 
 
 def logit_of_exp(log_probability: TensorVariable) -> TensorVariable:
-    return log_probability - pt.log(-pt.expm1(log_probability))
+    # Negation would give -0 at probability 1, and with it odds of minus infinity.
+    return log_probability - pt.log(0.0 - pt.expm1(log_probability))
 
 
 def log_probability_in(log_odds: TensorVariable) -> TensorVariable | None:

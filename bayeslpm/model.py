@@ -19,10 +19,11 @@ from bayeslpm import positions as laws
 from bayeslpm.covariates import Covariate, Dyadic
 from bayeslpm.families import Bernoulli, Family
 from bayeslpm.fit import ConvergenceWarning, Fit
+from bayeslpm.inference.chain import Plan
 from bayeslpm.inference.optimise import Search, find_mode
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import as_tree, tidy
-from bayeslpm.inference.sampling import Plan, sample_posterior
+from bayeslpm.inference.sampling import sample_posterior
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.links import Link
 from bayeslpm.network import Network
@@ -252,7 +253,7 @@ class Model:
         self,
         draws: int | None = None,
         *,
-        tune: int = 200,
+        tune: int | None = None,
         chains: int = 4,
         cores: int | None = None,
         max_draws: int | None = None,
@@ -267,7 +268,8 @@ class Model:
         ----------
         draws : Draws in each chain. By default 1,000, doubled until the diagnostics pass; at most
             2,000 a chain are then kept.
-        max_draws : Where doubling stops. By default at 64,000, or at about ten minutes of one core.
+        tune : Tuning draws in each chain. By default 200, or 40 if only the step size needs them.
+        max_draws : Where doubling stops. By default at 64,000, or at about 40 minutes of one core.
         executor : Runs the chains, with the same result.
         """
         plan = Plan(draws, tune, chains, max_draws, target_accept)

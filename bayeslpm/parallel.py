@@ -68,12 +68,13 @@ def run_jobs[T, R](
     items: Iterable[T],
     executor: Executor | None,
     stop: threading.Event | None = None,
+    threads: bool = False,
 ) -> list[R]:
     """Apply a picklable function to each item: on the executor if given, and otherwise here.
 
-    Local jobs that watch `stop` run on threads, and it is set if they are interrupted.
+    Local jobs run side by side with `threads`, or if they watch `stop`, which an interrupt sets.
     """
     if executor is not None:
         futures = [executor.submit(_remotely, function, item) for item in items]
         return [future.result() for future in futures]
-    return list(map(function, items) if stop is None else thread_map(function, items, stop))
+    return list(thread_map(function, items, stop) if threads or stop else map(function, items))

@@ -43,7 +43,7 @@ def jazz():
 
 def sparse():
     truth = lpm.simulate(
-        2000, link=lpm.links.Logistic(1.0), positions=lpm.positions.Gaussian(140.0), random_seed=3
+        2000, link=lpm.links.Logistic(1.0), positions=lpm.positions.Gaussian(112.0), random_seed=3
     )
     yield judge(f"n=2000, mean degree {truth.network.degrees.mean():.1f}", truth.network, 1, rows=5)
 

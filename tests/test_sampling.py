@@ -12,7 +12,7 @@ from scipy import special
 
 import bayeslpm as lpm
 from bayeslpm import Prior, covariates, links, positions
-from bayeslpm.inference import geometry, sampling
+from bayeslpm.inference import chain, geometry
 from bayeslpm.inference.diagnostics import diagnose
 from bayeslpm.inference.landscape import Landscape
 
@@ -100,16 +100,11 @@ def test_the_samplers_gradient_and_jacobian_are_exact():
     point = landscape.point(landscape.starts.values(0, rng))
     target = geometry.Geometry(landscape, point)
 
-    def evaluate(y):
-        gradient, value = np.empty(len(y)), np.empty(1)
-        pointers = [np.ctypeslib.as_ctypes(x) for x in (y, gradient, value)]
-        assert geometry.log_density.ctypes(len(y), *pointers, target.table.ctypes.data) == 0
-        return value[0], gradient
-
+    evaluate, units = target.evaluate, np.abs(target.evaluate(target.start)[1]) ** -0.5
     np.testing.assert_allclose(target.to_model(target.start[None], 0)["point"][0], point, atol=1e-8)
-    y = target.start + rng.normal(0, 0.05, len(target.start))
-    numeric = [(evaluate(y + h)[0] - evaluate(y - h)[0]) / 2e-6 for h in 1e-6 * np.eye(len(y))]
-    np.testing.assert_allclose(evaluate(y)[1], numeric, rtol=1e-4, atol=1e-4)
+    y = target.start + rng.normal(0, 0.05 * units)
+    numeric = [(evaluate(y + h)[0] - evaluate(y - h)[0]) / 2e-6 for h in np.diag(1e-6 * units)]
+    np.testing.assert_allclose(evaluate(y)[1] * units, numeric, rtol=1e-4, atol=1e-4)
     model = target.to_model(y[None], evaluate(y)[0])
     assert model["logp"][0] == pytest.approx(landscape.density(model["point"][0])[0])
 
@@ -162,15 +157,15 @@ def test_sampling_goes_on_until_its_budget_and_thins(karate, monkeypatch):
 
 
 def test_an_interrupt_keeps_the_finished_draws(karate, monkeypatch):
-    record, once = sampling.Chain.record, threading.Lock()
+    record, once = chain.Chain.record, threading.Lock()
 
-    def interrupt_after_a_stretch(chain, stretch):
-        record(chain, stretch)
+    def interrupt_after_a_stretch(running, stretch):
+        record(running, stretch)
         if once.acquire(blocking=False):
             _thread.interrupt_main()
 
-    monkeypatch.setattr(sampling, "_VALUES_IN_A_STRETCH", 1)
-    monkeypatch.setattr(sampling.Chain, "record", interrupt_after_a_stretch)
+    monkeypatch.setattr(chain, "_VALUES_IN_A_STRETCH", 1)
+    monkeypatch.setattr(chain.Chain, "record", interrupt_after_a_stretch)
     with pytest.warns(lpm.ConvergenceWarning, match="interrupted"):
         fit = karate.sample(100_000, cores=2, **QUIET)
     assert 0 < fit.idata["posterior"].sizes["draw"] < 100_000

@@ -14,6 +14,7 @@ _ROUND = 40
 _SAMPLED_ROUND = 15
 _AVERAGED = 4
 _MOST_SWEEPS = 4
+_MOST_SMOOTHINGS = 12
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,15 @@ def is_rugged(summits: list[Summit]) -> bool:
 
 @dataclass
 class Ascent:
-    """Climbs on every pair of `pairs`, for at most `budget` iterations at a time."""
+    """Climbs on every pair of `pairs`, for at most `budget` iterations at a time.
+
+    A climb ends when a round gains less than `tolerance` for every hundred nodes.
+    """
 
     landscape: Landscape
     pairs: PairTable
     budget: int
+    tolerance: float = 0.1
 
     def table(self, point: np.ndarray, rng: np.random.Generator) -> PairTable:
         return self.pairs
@@ -64,10 +69,8 @@ class Ascent:
         self,
         point: np.ndarray,
         rng: np.random.Generator,
-        tolerance: float = 0.1,
         softness: float = 1,
     ) -> Summit:
-        """Climb until a round gains less than `tolerance` for every hundred nodes."""
         landscape = self.landscape
         density = landscape.objective(softness * landscape.rough, self.pairs)
         for done in range(0, self.budget, _ROUND):
@@ -77,7 +80,7 @@ class Ascent:
             climb = landscape.climb(density, point, precision, iterations)
             # A round that the budget has cut short gains little whatever the slope.
             point, fair = climb.point, iterations == _ROUND or not climb.cut_short
-            if converged := bool(fair and climb.gain < tolerance * (1 + landscape.n / 100)):
+            if converged := bool(fair and climb.gain < self.tolerance * (1 + landscape.n / 100)):
                 break
         return Summit(point, climb.value, converged)
 
@@ -94,7 +97,7 @@ class Ascent:
     def reflect(self, best: Summit, rng: np.random.Generator) -> Summit:
         """Mirror one community after another, keeping each image that climbs higher."""
         landscape, quick = self.landscape, replace(self, budget=min(self.budget, _ROUND))
-        if landscape.n > reflections.MOST_NODES or not landscape.likelihood.link.translates:
+        if landscape.n > reflections.MOST_NODES or not landscape.can_fold:
             return best
         adjacency = landscape.starts.adjacency
         for _ in range(_MOST_SWEEPS):
@@ -110,8 +113,10 @@ class Ascent:
 
     def polish(self, summit: Summit, rng: np.random.Generator) -> Summit:
         """Take the softening away by stages, ending on the model's own density."""
+        # In many dimensions the summit is a long ridge, flat beside the posterior's spread.
+        tolerance = 0.01 * max(1, self.landscape.nodal.shape[1] / 2) ** 2
         for softness in (0.2, 0.02, 0):
-            summit = self.ascend(summit.point, rng, 0.01, softness)
+            summit = replace(self, tolerance=tolerance).ascend(summit.point, rng, softness)
         return summit
 
     def regrouped(self, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -138,7 +143,6 @@ class SampledAscent(Ascent):
         self,
         point: np.ndarray,
         rng: np.random.Generator,
-        tolerance: float = 0.1,
         softness: float = 1,
     ) -> Summit:
         recent, values, converged = [point], list[float](), False
@@ -164,7 +168,13 @@ class SampledAscent(Ascent):
     def explore(self, point: np.ndarray, rng: np.random.Generator) -> Summit:
         for _ in range(2):
             point = self.step(point, rng)[0].point
-        return self.ascend(self.regrouped(point, rng), rng)
+        # In a wide layout, smoothing again and again undoes twists. A compact one would collapse.
+        size = self.landscape.layout(point).std()
+        for _ in range(_MOST_SMOOTHINGS):
+            point = self.regrouped(point, rng)
+            if self.landscape.layout(point).std() < 0.98 * size:
+                break
+        return self.ascend(point, rng)
 
     def polish(self, summit: Summit, rng: np.random.Generator) -> Summit:
         """Denser samples leave a climb less to exploit, which would shrink the layout."""

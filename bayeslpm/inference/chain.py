@@ -1,110 +1,104 @@
-"""One chain of nutpie's NUTS, run in stretches so that it can be extended."""
+"""One chain: stretches of NUTS, jumps between modes, and the draws that it keeps."""
 
-import contextlib
-import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-import numba
 import numpy as np
-import nutpie
-import pyarrow
-from numba import carray, types
-from nutpie.compile_pymc import CompiledPyMCModel
 
-from bayeslpm.inference.geometry import Geometry, log_density
+from bayeslpm.inference.jumps import Jumps, take_jumps
 from bayeslpm.inference.landscape import Landscape
+from bayeslpm.inference.nuts import Tuning, Watcher, run_nuts, warm_up
+from bayeslpm.limits import require_count
+from bayeslpm.priors import Values
 
-_DOUBLES = types.CPointer(types.float64)
-WARM_UP = 40
-STATISTICS = ("logp", "diverging", "n_steps", "depth", "step_size", "energy", "energy_error")
+PILOT_DRAWS = 25
+_VALUES_IN_A_STRETCH = 20_000_000
+_LONG_STRETCH, _SHORT_STRETCH, _SHORTEST_STRETCH = 1000, 100, 25
+_FULL_TUNE, _SHORT_TUNE = 200, 20
+_FEWEST_WITHOUT_MASSES = 250
 
 
-@numba.cfunc(types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, types.voidptr), cache=True)
-def _keep_draw(size: int, stored_size: int, point: Any, stored: Any, data: Any) -> int:
-    source, target = carray(point, (size,)), carray(stored, (stored_size,))
-    for k in range(len(source)):
-        target[k] = source[k]
-    return 0
+@dataclass(frozen=True)
+class Plan:
+    """`draws` of None means: until the diagnostics pass, or `max_draws` are spent."""
+
+    draws: int | None
+    tune: int | None
+    chains: int
+    max_draws: int | None
+    target_accept: float
+
+    def __post_init__(self) -> None:
+        for name in ("draws", "tune", "chains", "max_draws"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name))
+        if not 0 < self.target_accept < 1:
+            raise ValueError(f"`target_accept` must lie between 0 and 1; got {self.target_accept}.")
 
 
 @dataclass
-class Watcher:
-    """How a running chain reports its progress and learns that it must stop."""
+class Chain:
+    """`kept` holds every `thinning`-th draw's vector and statistics."""
 
-    advance: Callable[[int], None] = lambda draws: None
-    stop: threading.Event = field(default_factory=threading.Event)
+    point: np.ndarray
+    rng: np.random.Generator
+    kept: dict[str, np.ndarray] = field(default_factory=dict)
+    thinning: int = 1
+    draws: int = 0
+    steps: int = 0
+    divergences: int = 0
+
+    def record(self, stretch: Values) -> None:
+        first = -self.draws % self.thinning
+        for name, x in stretch.items():
+            self.kept[name] = np.concatenate(
+                [self.kept.get(name, x[:0]), x[first :: self.thinning]]
+            )
+        self.draws += len(stretch["point"])
+        self.steps += int(stretch["n_steps"].sum())
+        self.divergences += int(stretch["diverging"].sum())
+
+    def thin(self) -> None:
+        self.kept, self.thinning = (
+            {name: x[::2] for name, x in self.kept.items()},
+            2 * self.thinning,
+        )
 
 
-def run_nuts(
-    landscape: Landscape,
-    point: np.ndarray,
-    tune: int,
-    draws: int,
-    target_accept: float,
-    rng: np.random.Generator,
-    watcher: Watcher,
-) -> dict[str, np.ndarray]:
-    """The draws after tuning: `point`, and the sampler's statistics. Fewer if it is stopped."""
-    geometry = Geometry(landscape, point)
-    size, done = len(geometry.start), 0
+def pilot(landscape: Landscape, watcher: Watcher | None, chain: Chain) -> tuple[Chain, np.ndarray]:
+    """The chain, warmed up, and some draws in which to look for jumps."""
+    points = warm_up(landscape, chain.point, PILOT_DRAWS, chain.rng, watcher or Watcher())
+    return replace(chain, point=points[-1] if len(points) else chain.point), points
 
-    def report(chains: list[Any]) -> None:
-        nonlocal done
-        watcher.advance(chains[0].finished_draws - done)
-        done = chains[0].finished_draws
 
-    sampler = nutpie.sample(
-        _as_nutpie_model(geometry),
-        draws=draws,
-        tune=tune,
-        chains=1,
-        cores=1,
-        seed=int(rng.integers(2**63)),
-        target_accept=target_accept,
-        progress_bar=False,
-        progress_callback=report,
-        return_raw_trace=True,
-        blocking=False,
+def _tuning(landscape: Landscape, plan: Plan, jumping: bool) -> Tuning:
+    """In a large network the geometry's scales are as good as learnt masses, and cost nothing."""
+    masses = not (jumping or (landscape.moves_freely and landscape.n >= _FEWEST_WITHOUT_MASSES))
+    return Tuning(
+        plan.tune or (_FULL_TUNE if masses else 2 * _SHORT_TUNE), plan.target_accept, masses
     )
-    trace = None
-    while trace is None:
-        with contextlib.suppress(TimeoutError):
-            trace = sampler.abort() if watcher.stop.is_set() else sampler.wait(timeout=0.2)
-    (stored,), (statistics,) = trace.get_arrow_trace()
-    result = {name: statistics.column(name).to_numpy()[tune:] for name in STATISTICS}
-    vectors = pyarrow.array(stored.column("vector")).flatten().to_numpy().reshape(-1, size)[tune:]
-    return result | geometry.to_model(vectors, result["logp"])
 
 
-def warm_up(
-    landscape: Landscape, mode: np.ndarray, rng: np.random.Generator, watcher: Watcher | None = None
-) -> np.ndarray:
-    """A typical point near a mode. The geometry of a mode itself would mislead the sampler."""
-    point, spread = mode.copy(), landscape.precision(mode) ** -0.5
-    point[landscape.nodal] += 0.7 * spread * rng.standard_normal(spread.shape)
-    point = point if np.isfinite(landscape.density(point)[0]) else mode
-    drawn = run_nuts(landscape, point, WARM_UP - 1, 1, 0.7, rng, watcher or Watcher())["point"]
-    return drawn[-1] if len(drawn) else point
+def advance(
+    landscape: Landscape, plan: Plan, jumps: Jumps, goal: int, watcher: Watcher | None, chain: Chain
+) -> Chain:
+    """Sample up to `goal` draws, each of which then takes the jumps.
 
-
-def _as_nutpie_model(geometry: Geometry) -> CompiledPyMCModel:
-    """`nutpie.compile_pymc_model` would compile its wrappers again on every call."""
-    size = len(geometry.start)
-    return CompiledPyMCModel(
-        dims={},
-        compiled_logp_func=log_density,
-        compiled_expand_func=_keep_draw,
-        initial_point_func=lambda seed: geometry.start,
-        shared_data={},
-        shared_var_keys={},
-        user_data=geometry.table,
-        n_expanded=size,
-        shape_info=(["vector"], [slice(size)], [(size,)]),
-        logp_func=None,
-        expand_func=None,
-        _n_dim=size,
-        _shapes={"vector": (size,)},
-        _coords={},
-    )
+    Other nodes follow a jump only when NUTS restarts from it, so with jumps stretches are short,
+    and shorter still in a run that is taking long.
+    """
+    watcher, tuning = watcher or Watcher(), _tuning(landscape, plan, bool(jumps))
+    longest = max(_LONG_STRETCH, _VALUES_IN_A_STRETCH // len(chain.point))
+    if jumps:
+        longest = max(_SHORTEST_STRETCH, _SHORT_STRETCH * _LONG_STRETCH // max(goal, _LONG_STRETCH))
+    take_jumps(landscape, jumps, chain.point[None], chain.rng)
+    while chain.draws < goal and not watcher.stop.is_set():
+        draws = min(goal - chain.draws, longest)
+        stretch = run_nuts(landscape, chain.point, tuning, draws, chain.rng, watcher)
+        stretch["logp"] += take_jumps(landscape, jumps, stretch["point"], chain.rng)
+        chain.record(stretch)
+        if len(stretch["point"]):
+            chain.point = stretch["point"][-1]
+            tuning = replace(tuning, step_size=float(stretch["step_size"].mean()))
+        if not tuning.masses:
+            tuning = replace(tuning, draws=min(tuning.draws, _SHORT_TUNE))
+    return chain

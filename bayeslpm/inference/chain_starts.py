@@ -27,9 +27,12 @@ def chain_starts(
         steady = landscape.indices(*landscape.steady_scales)
         first[steady] = np.maximum(first, learnt)[steady]  # EM may collapse; it seldom inflates.
     summits, lagging = [Summit(first, -np.inf, False)] * chains, list(range(chains))
-    for _ in range(_MOST_SEARCHES):
+    roomy = landscape.likelihood.link.translates and not landscape.can_fold
+    for _ in range(1 if roomy else _MOST_SEARCHES):
         jobs = zip(lagging, rng.spawn(len(lagging)), strict=True)
-        found = run_jobs(partial(_search, ascent, first), jobs, executor)
+        found = run_jobs(
+            partial(_search, ascent, first), jobs, executor, threads=landscape.climbs_side_by_side
+        )
         for chain, summit in zip(lagging, found, strict=True):
             summits[chain] = highest([summits[chain], summit])
         floor = highest(summits).value - _NEGLIGIBLE_MODE

@@ -64,6 +64,21 @@ def pointer(typing: Any, address: Any) -> Any:
     return types.voidptr(types.int64), emit
 
 
+@intrinsic
+def call_density(
+    typing: Any, function: Any, size: Any, x: Any, slope: Any, value: Any, data: Any
+) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: list[Any]) -> Any:
+        kind = ir.FunctionType(ir.IntType(64), [argument.type for argument in arguments[1:]])
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+
+    return types.int64(types.int64, *C_SIGNATURE.args), emit
+
+
+def function_address(function: Any) -> int:
+    return int(np.frombuffer(function, dtype=np.int64)[0])
+
+
 def address_table(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """Each array's address and shape, for compiled code. The caller keeps the arrays alive."""
     return np.array([[x.ctypes.data, *x.shape, 0, 0, 0][:4] for x in arrays], dtype=np.int64)

@@ -14,12 +14,17 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba import carray, njit, types
-from numba.extending import intrinsic
+from numba import carray, njit
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from bayeslpm.inference.density import C_SIGNATURE, address_table, pointer
+from bayeslpm.inference.density import (
+    C_SIGNATURE,
+    address_table,
+    call_density,
+    function_address,
+    pointer,
+)
 from bayeslpm.inference.landscape import Landscape, curvature, inverse_root
 from bayeslpm.spectral import extreme_eigenpairs
 
@@ -37,11 +42,15 @@ class Geometry:
         blocks = [landscape.indices(*names) for names in groups]
         scalars = np.setdiff1d(np.arange(density.size), np.concatenate(blocks))
         precision = landscape.precision(point)
+        prior = landscape.prior_precision(point)[:, 0].mean()
+        one_tie = _information_in_a_tie(landscape, precision[:, 0] - prior)
+        precision[:, :dim] = precision[:, :dim].clip(one_tie)
         spread = np.ones(density.size)
         spread[landscape.nodal] = precision**-0.5
-        modes, stretch = _slow_modes(
-            landscape, precision[:, 0], landscape.prior_precision(point)[:, 0].mean()
-        )
+        for k in landscape.indices(*means):
+            bend = curvature(landscape.prior, point, landscape.prior(point)[1], np.array([k]))
+            spread[k] = max(bend.item(), prior) ** -0.5
+        modes, stretch = _slow_modes(landscape, precision[:, 0], prior, one_tie)
 
         gradient = density(point)[1]
         whiten = inverse_root(curvature(density, point, gradient, scalars))
@@ -70,9 +79,8 @@ class Geometry:
             membership[block] = b
 
         self._density, self._function = density, density.as_c_function()
-        address = np.frombuffer(self._function, dtype=np.int64)[0]
         self._arrays = [
-            np.array([address, density.data_address, layout[0, 0], dim]),
+            np.array([function_address(self._function), density.data_address, layout[0, 0], dim]),
             membership,
             scalars,
             spread,
@@ -80,8 +88,28 @@ class Geometry:
             stretch,
             np.column_stack([np.log(squares) / 2, widths, list(map(len, blocks))]),
             np.column_stack([centre, whiten, shear]),
+            units := np.ones(len(self.start)),
         ]
         self.table = address_table(self._arrays)
+        self._set_units(units)
+
+    def _set_units(self, units: np.ndarray) -> None:
+        """nutpie takes no mass matrix: it starts from variances of 1 / |gradient|. Choose each
+        coordinate's unit so that this is the scale wanted: 1, or for t its conditional spread."""
+        slope, wanted = self.evaluate(self.start)[1], np.ones(len(units))
+        for k in range(self._density.size, len(units)):
+            moved = self.start.copy()
+            moved[k] += 1e-5
+            wanted[k] = max(abs(slope[k] - self.evaluate(moved)[1][k]) / 1e-5, 1) ** -0.5
+        units[:] = wanted**2 * np.abs(slope).clip(1e-9)
+        self.start /= units
+
+    def evaluate(self, y: np.ndarray) -> tuple[float, np.ndarray]:
+        """The sampler's log density and its gradient."""
+        gradient, value = np.zeros(len(y)), np.zeros(1)
+        pointers = map(np.ctypeslib.as_ctypes, (y, gradient, value))
+        log_density.ctypes(len(y), *pointers, self.table.ctypes.data)
+        return value[0], gradient
 
     def to_model(self, draws: np.ndarray, logp: np.ndarray) -> dict[str, np.ndarray]:
         """The model's unconstrained vectors and log density, from the sampler's."""
@@ -89,15 +117,23 @@ class Geometry:
         return {"point": points, "logp": logp - added}
 
 
+def _information_in_a_tie(landscape: Landscape, information: np.ndarray) -> float:
+    """The least precision to grant a node. One that is alone now would otherwise move so fast
+    that its next encounter wrecks the trajectory."""
+    if not landscape.moves_freely:
+        return 0.0
+    return 2 * float(np.median(information / (1 + landscape.likelihood.network.degrees)).clip(0))
+
+
 def _slow_modes(
-    landscape: Landscape, precision: np.ndarray, prior: float
+    landscape: Landscape, precision: np.ndarray, prior: float, least: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal patterns over the nodes, and by how much more than one each is stretched.
 
     Ties act as springs, so the positions' precision is about a weighted graph Laplacian.
     """
     network, n = landscape.likelihood.network, landscape.n
-    if not landscape.likelihood.link.translates or landscape.posterior.law.bounded:
+    if not landscape.moves_freely:
         return np.zeros((0, n)), np.zeros(0)
     adjacency = network.adjacency(symmetric=True)
     # Symmetric spring constants, whose sum at each node is the data's share of its precision.
@@ -105,10 +141,14 @@ def _slow_modes(
     for _ in range(20):
         weights = np.sqrt(weights * share / (adjacency @ weights + 1e-9)).clip(max=1e6)
     weights *= np.sqrt(np.minimum(1, share / (weights * (adjacency @ weights) + 1e-12)))
+    # Small components would use up the modes, and jumps move them better.
+    labels = connected_components(adjacency)[1]
+    weights *= np.bincount(labels)[labels] >= min(n / 10, 20)
     scaling = sparse.diags_array(weights / np.sqrt(precision))
     count = min(_MAX_MODES, n // 4 + 1)
     coupling, modes = extreme_eigenpairs(scaling @ adjacency @ scaling, count, tol=1e-4)
     softness = (1 - coupling).clip(prior / precision.mean())
+    softness = softness.clip(0.5 * least * (modes**2 / precision[:, None]).max(axis=0))
     slow = softness < 0.5
     return modes[:, slow].T, softness[slow] ** -0.5 * 0.5**0.5 - 1
 
@@ -153,6 +193,7 @@ def _forward(y: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     membership, scalars, spread = _integers(table, 1), _integers(table, 2), _vector(table, 3)
     pins, affine = _matrix(table, 6), _matrix(table, 7)
     size, n_scalars, n_blocks = len(membership), len(scalars), len(pins)
+    y = y * _vector(table, 8)
     x, inputs = y[:size].copy(), np.ones(affine.shape[1])
     scales, pulls, added = np.empty(n_blocks), np.empty(n_blocks), 0.0
     _stretch(x, table)
@@ -187,31 +228,20 @@ def _all_forward(draws: np.ndarray, table: np.ndarray, size: int) -> tuple[np.nd
     return points, added
 
 
-@intrinsic
-def _call_density(
-    typing: Any, function: Any, size: Any, x: Any, slope: Any, value: Any, data: Any
-) -> Any:
-    def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: list[Any]) -> Any:
-        kind = ir.FunctionType(ir.IntType(64), [argument.type for argument in arguments[1:]])
-        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
-
-    return types.int64(types.int64, *C_SIGNATURE.args), emit
-
-
 @numba.cfunc(C_SIGNATURE, cache=True, error_model="numpy")
 def log_density(length: int, point: Any, gradient: Any, value: Any, data: Any) -> int:
     """The sampler's target. `data` is the table of a `Geometry`."""
     y, out, table = (
         carray(point, (length,)),
         carray(gradient, (length,)),
-        carray(data, (8, 4), np.int64),
+        carray(data, (9, 4), np.int64),
     )
     function, density_data, _, _ = _integers(table, 0)
     membership, scalars, spread = _integers(table, 1), _integers(table, 2), _vector(table, 3)
     pins, affine = _matrix(table, 6), _matrix(table, 7)
     size, n_scalars, n_blocks = len(membership), len(scalars), len(pins)
     x, scales, pulls, added = _forward(y, table)
-    if _call_density(function, size, x.ctypes, gradient, value, pointer(density_data)):
+    if call_density(function, size, x.ctypes, gradient, value, pointer(density_data)):
         return 4
     through = np.zeros(affine.shape[1])
     for s in range(n_scalars):
@@ -228,5 +258,6 @@ def log_density(length: int, point: Any, gradient: Any, value: Any, data: Any) -
                 out[k] = (out[k] + via_mean - pulls[b] * x[k]) * scales[b] * spread[k]
         out[size + b] = along + count + through[1 + n_scalars + b]
     _stretch(out, table)
+    out *= _vector(table, 8)
     value[0] += added
     return 0 if np.isfinite(value[0]) else 4

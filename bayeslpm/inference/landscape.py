@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import minimize
+from scipy.sparse.linalg import LinearOperator
 
 from bayeslpm.inference.density import Density
 from bayeslpm.inference.labels import BY_CLUSTER
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.starts import Starts
+from bayeslpm.inference.waves import waves
 from bayeslpm.likelihood.likelihood import NO_SOFTENING
 from bayeslpm.likelihood.loops import LISTED_ONLY, PairTable
-from bayeslpm.likelihood.thinning import spatial_order
 from bayeslpm.priors import Values
 
 # Past this many dyads, Python's overhead is small beside the kernel's time.
@@ -57,6 +57,26 @@ class Landscape:
     @property
     def n(self) -> int:
         return self.likelihood.network.n_nodes
+
+    @property
+    def moves_freely(self) -> bool:
+        """Whether the vector holds plain positions, of which the likelihood sees only distances."""
+        return self.likelihood.link.translates and not self.posterior.law.bounded
+
+    @property
+    def can_fold(self) -> bool:
+        """In more than three dimensions a layout has room to unfold, so modes seldom differ."""
+        return self.likelihood.link.translates and self.likelihood.dim <= 3
+
+    @property
+    def climbs_side_by_side(self) -> bool:
+        """Smaller climbs hold the interpreter's lock; larger ones spread over threads already."""
+        return self.density.compiled and self.likelihood.network.n_dyads > 100_000
+
+    @cached_property
+    def compiled_density(self) -> Density:
+        """For sums over few pairs, where Python's overhead would show at any size."""
+        return self.density if self.density.compiled else Density(self.density.model, True)
 
     @cached_property
     def starts(self) -> Starts:
@@ -114,14 +134,14 @@ class Landscape:
             )
         spread = precision**-0.5
         whiten = inverse_root(curvature(density, point, gradient, shared))
-        groups = self._groups(point, precision)
+        bends = self._waves(point, precision)
         ends = np.cumsum([nodal.size, len(shared)])
 
         def move(step: np.ndarray) -> np.ndarray:
-            own, common, grouped = np.split(step, ends)
+            own, common, bent = np.split(step, ends)
             change = spread * own.reshape(nodal.shape)
-            if groups is not None:
-                change[:, :dim] += groups @ grouped.reshape(-1, dim)
+            if bends is not None:
+                change[:, :dim] += bends @ bent.reshape(-1, dim)
             moved = point.copy()
             moved[nodal] += change
             moved[shared] += whiten @ common
@@ -131,35 +151,23 @@ class Landscape:
             value, gradient = density(move(step))
             by_node = gradient[nodal]
             parts = [(spread * by_node).ravel(), gradient[shared] @ whiten]
-            if groups is not None:
-                parts.append((groups.T @ by_node[:, :dim]).ravel())
+            if bends is not None:
+                parts.append((bends.T @ by_node[:, :dim]).ravel())
             # A finite wall makes the line search step back; an infinite one ends it.
             return min(start_value - value, 1e3 + abs(start_value)), -np.concatenate(parts)
 
-        size = ends[-1] + (0 if groups is None else groups.shape[1] * dim)
+        size = ends[-1] + (0 if bends is None else bends.shape[1] * dim)
         options = {"maxiter": iterations, "ftol": 1e-7, "gtol": 1e-5, "maxcor": 8}
         result = minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options)
         return Climb(
             move(result.x), start_value, start_value - float(result.fun), result.nit >= iterations
         )
 
-    def _groups(self, point: np.ndarray, precision: np.ndarray) -> sparse.csr_array | None:
-        """Extra directions that move whole regions, which single nodes do only by diffusion."""
-        if self.n < 1000 or not self.likelihood.link.translates:
+    def _waves(self, point: np.ndarray, precision: np.ndarray) -> LinearOperator | None:
+        ties = self.likelihood.network.edges
+        if self.n < 1000 or not (self.likelihood.link.translates and len(ties)):
             return None
-        rank = np.argsort(spatial_order(point[self.nodal[:, : self.likelihood.dim]]))
-        edges = self.likelihood.network.edges
-        first, second = rank[edges[:: max(1, len(edges) // self.n // 2)].T]
-        levels = []
-        for depth in range(2, int(np.log2(self.n / 16)) + 1, 2):
-            boxes = 2**depth
-            cut = np.mean(first * boxes // self.n != second * boxes // self.n) if len(edges) else 1
-            if cut < 0.4:
-                box = rank * boxes // self.n
-                stiffness = np.bincount(box, precision[:, 0]) * max(cut, 1e-4)
-                entries = stiffness[box] ** -0.5, box, np.arange(self.n + 1)
-                levels.append(sparse.csr_array(entries, shape=(self.n, boxes)))
-        return sparse.hstack(levels, format="csr") if levels else None
+        return waves(self.layout(point), precision[:, 0], ties)
 
     def with_layout(self, point: np.ndarray, layout: np.ndarray) -> np.ndarray:
         """`point`, with other unconstrained positions."""

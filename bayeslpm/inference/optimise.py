@@ -1,7 +1,7 @@
 """The search for the posterior mode: the priors' scales first, then restarts, then a polish."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from bayeslpm.parallel import run_jobs
 from bayeslpm.priors import Values
 
 LARGEST_EXACT = 20_000_000
+_RANKING_TOLERANCE = 1.0
 
 
 @dataclass(frozen=True)
@@ -44,20 +45,22 @@ def find_mode(
         raise ValueError("`approximate` needs a distance link and a family other than Normal.")
     size = 800 * network.n_nodes * likelihood.dim + network.n_edges * (400 if approximate else 80)
     require_memory(size, "The point estimate", "Use fewer dimensions or a part of the network.")
+    landscape = Landscape(posterior, closed=True)
     if restarts is None:
         restarts = 8 if network.n_dyads < 2e5 else 4 if network.n_dyads < 3e6 else 2
-        # In many dimensions a layout has room to unfold, so restarts seldom differ.
-        roomy = sampled_search and likelihood.dim > 3
+        roomy = sampled_search and not landscape.can_fold
         restarts = 1 if approximate or roomy or start is not None else restarts
     jobs = list(enumerate(rng.spawn(require_count("restarts", restarts))))
-
-    landscape = Landscape(posterior, closed=True)
     exact = Ascent(landscape, likelihood.table, max_iterations)
     ascent = SampledAscent(landscape, exact.pairs, exact.budget) if sampled_search else exact
     first, method = choose_scales(
         ascent, landscape.point(landscape.starts.values(0, rng, start)), rng
     )
-    summits = run_jobs(partial(restart, ascent, first), jobs, executor)
+    # Restarts need only be ranked; the best is climbed to its top below.
+    rough = replace(ascent, tolerance=_RANKING_TOLERANCE)
+    summits = run_jobs(
+        partial(restart, rough, first), jobs, executor, threads=landscape.climbs_side_by_side
+    )
     best = highest(summits)
     if not sampled_search and is_rugged(summits):
         best = exact.reflect(best, rng)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,68 +11,23 @@ import numpy as np
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from bayeslpm.inference.chain import WARM_UP, Watcher, run_nuts, warm_up
+from bayeslpm.inference.chain import PILOT_DRAWS, Chain, Plan, advance, pilot
 from bayeslpm.inference.chain_starts import chain_starts
 from bayeslpm.inference.diagnostics import Diagnosis, diagnose
+from bayeslpm.inference.jumps import find_jumps
 from bayeslpm.inference.landscape import Landscape
+from bayeslpm.inference.nuts import Watcher
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import by_chain, tidy, watched_scalars
-from bayeslpm.limits import require_count, require_memory
+from bayeslpm.limits import require_memory
 from bayeslpm.parallel import run_jobs
 from bayeslpm.priors import Values
 
 MOST_DYADS = 200_000_000
 FIRST_DRAWS, MOST_KEPT = 1000, 2000
-# The default budget, in evaluations of one dyad: about ten minutes of one core.
-_DYAD_BUDGET = 2e11
-_VALUES_IN_A_STRETCH = 20_000_000
-
-
-@dataclass(frozen=True)
-class Plan:
-    """`draws` of None means: until the diagnostics pass, or `max_draws` are spent."""
-
-    draws: int | None
-    tune: int
-    chains: int
-    max_draws: int | None
-    target_accept: float
-
-    def __post_init__(self) -> None:
-        for name in ("draws", "tune", "chains", "max_draws"):
-            if getattr(self, name) is not None:
-                require_count(name, getattr(self, name))
-        if not 0 < self.target_accept < 1:
-            raise ValueError(f"`target_accept` must lie between 0 and 1; got {self.target_accept}.")
-
-
-@dataclass
-class Chain:
-    """`kept` holds every `thinning`-th draw's vector and statistics."""
-
-    point: np.ndarray
-    rng: np.random.Generator
-    kept: dict[str, np.ndarray] = field(default_factory=dict)
-    thinning: int = 1
-    draws: int = 0
-    steps: int = 0
-    divergences: int = 0
-
-    def record(self, stretch: Values) -> None:
-        first = -self.draws % self.thinning
-        for name, x in stretch.items():
-            self.kept[name] = np.concatenate(
-                [self.kept.get(name, x[:0]), x[first :: self.thinning]]
-            )
-        self.draws += len(stretch["point"])
-        self.steps += int(stretch["n_steps"].sum())
-        self.divergences += int(stretch["diverging"].sum())
-
-    def thin(self) -> None:
-        self.kept, self.thinning = (
-            {name: x[::2] for name, x in self.kept.items()},
-            2 * self.thinning,
-        )
+# The default budget, in evaluations of one dyad: about 40 minutes of one core.
+_DYAD_BUDGET = 1e12
+_DRAWS_TO_A_TRY = 5
 
 
 @dataclass(frozen=True)
@@ -98,16 +53,23 @@ def sample_posterior(
     with Console(stderr=True).status(waiting) if progressbar else nullcontext():
         landscape = Landscape(posterior, closed=False)
         starts = chain_starts(landscape, plan.chains, rng, executor)
-    chains = list(map(Chain, starts, rng.spawn(plan.chains)))
     max_draws = plan.draws or plan.max_draws or 64 * FIRST_DRAWS
-    goal, target_accept = plan.draws or min(FIRST_DRAWS, max_draws), plan.target_accept
+    goal = plan.draws or min(FIRST_DRAWS, max_draws)
+    chains = list(map(Chain, starts, rng.spawn(plan.chains)))
+    watching = partial(_watching, shown=progressbar and executor is None)
+    with watching("Warming up", plan.chains * PILOT_DRAWS) as watcher:
+        warm = partial(pilot, landscape, None if executor else watcher)
+        chains, pilots = map(
+            list, zip(*run_jobs(warm, chains, executor, watcher.stop), strict=True)
+        )
+        tries = min(goal, FIRST_DRAWS) // _DRAWS_TO_A_TRY
+        jumps = find_jumps(landscape, np.array(pilots), tries, [], rng)
     while True:
-        with _watching(plan, chains, goal, progressbar and executor is None) as watcher:
-            job = partial(
-                _advance, landscape, plan.tune, goal, target_accept, None if executor else watcher
-            )
+        total = plan.chains * (goal - chains[0].draws)
+        with watching(f"Sampling {plan.chains} chains to {goal:,} draws", total) as watcher:
+            job = partial(advance, landscape, plan, jumps, goal, None if executor else watcher)
             try:
-                chains = run_jobs(job, chains, executor, stop=watcher.stop)
+                chains = run_jobs(job, chains, executor, watcher.stop)
             except KeyboardInterrupt:
                 return _interrupted(landscape, chains)
         result = _collect(landscape, chains)
@@ -116,7 +78,12 @@ def sample_posterior(
         if spent or plan.chains == 1 or not result.diagnosis.problems:
             return result
         if result.diagnosis.divergent:
-            target_accept = min(0.99, 1 - (1 - target_accept) / 3)
+            plan = replace(plan, target_accept=min(0.99, 1 - (1 - plan.target_accept) / 3))
+        if suspects := result.diagnosis.unstable:
+            points = np.array([chain.kept["point"] for chain in chains])
+            found = find_jumps(landscape, points, goal // _DRAWS_TO_A_TRY, suspects, rng)
+            for group, planes in found.items():
+                jumps[group] = np.concatenate([jumps.get(group, planes[:0]), planes])
         goal = min(2 * goal, max_draws)
         while goal > MOST_KEPT * chains[0].thinning:
             for chain in chains:
@@ -136,33 +103,12 @@ def _refuse_if_too_large(posterior: Posterior, plan: Plan) -> None:
 
 
 @contextmanager
-def _watching(plan: Plan, chains: list[Chain], goal: int, shown: bool) -> Iterator[Watcher]:
-    warming = WARM_UP * (not chains[0].draws)
-    total = len(chains) * (goal - chains[0].draws + plan.tune + warming)
+def _watching(task_name: str, total: int, shown: bool) -> Iterator[Watcher]:
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=Console(stderr=True), disable=not shown) as progress:
-        task = progress.add_task(f"Sampling {len(chains)} chains to {goal:,} draws", total=total)
+        task = progress.add_task(task_name, total=total)
         yield Watcher(partial(progress.advance, task))
         progress.update(task, completed=total)
-
-
-def _advance(
-    landscape: Landscape,
-    tune: int,
-    goal: int,
-    target_accept: float,
-    watcher: Watcher | None,
-    chain: Chain,
-) -> Chain:
-    watcher = watcher or Watcher()
-    if not chain.draws and not watcher.stop.is_set():
-        chain.point = warm_up(landscape, chain.point, chain.rng, watcher)
-    while chain.draws < goal and not watcher.stop.is_set():
-        draws = min(goal - chain.draws, max(FIRST_DRAWS, _VALUES_IN_A_STRETCH // len(chain.point)))
-        stretch = run_nuts(landscape, chain.point, tune, draws, target_accept, chain.rng, watcher)
-        chain.record(stretch)
-        chain.point = stretch["point"][-1] if len(stretch["point"]) else chain.point
-    return chain
 
 
 def _interrupted(landscape: Landscape, chains: list[Chain]) -> Sampled:

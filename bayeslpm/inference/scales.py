@@ -16,8 +16,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from bayeslpm.inference.ascent import Ascent
-from bayeslpm.inference.chain import Watcher, run_nuts, warm_up
 from bayeslpm.inference.landscape import Landscape
+from bayeslpm.inference.nuts import Tuning, Watcher, run_nuts, warm_up
 from bayeslpm.inference.starts import Starts
 from bayeslpm.likelihood.op import sum_pairs
 from bayeslpm.prediction import auc
@@ -60,9 +60,8 @@ def choose_scales(
 
 
 def _by_sampling(landscape: Landscape, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    points = run_nuts(landscape, warm_up(landscape, point, rng), 80, 300, 0.8, rng, Watcher())[
-        "point"
-    ]
+    point = warm_up(landscape, point, 1, rng, Watcher())[0]
+    points = run_nuts(landscape, point, Tuning(80, 0.8, masses=True), 300, rng, Watcher())["point"]
     point = points[-1].copy()
     # A mixture's parameters belong to the frame and the labels of their own draw.
     steady = landscape.indices(*landscape.steady_scales)
@@ -132,7 +131,7 @@ def _by_holding_out(ascent: Ascent, scales: np.ndarray, rng: np.random.Generator
         arrays = likelihood.arrays({k: x[None] for k, x in landscape.values(point).items()})
         table = training.table(point, rng)
         untied = table.values.copy()
-        untied[0] *= untied[1] == 0
+        untied[:2] *= untied[1] == 0
         strips, n_free = likelihood.formula.gradient(()), likelihood.formula.n_free
         sums, _ = sum_pairs(
             strips, arrays[0][0], n_free, arrays[1][0], table._replace(values=untied)

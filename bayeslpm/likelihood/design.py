@@ -78,6 +78,19 @@ class Design:
             _layout(UPPER_TRIANGLE if network.triangular else EVERY_PAIR, lengths, _MAX_CHUNKS),
         )
 
+    def table_leaving(self, group: np.ndarray) -> PairTable:
+        """The observed dyads that have exactly one end in `group`."""
+        network = self.network
+        pairs = network.observed(np.concatenate([network.dyads_of(node) for node in group]))
+        inside = np.isin(pairs, group)
+        pairs, inside = (x[inside[:, 0] != inside[:, 1]] for x in (pairs, inside))
+        values = self.pair_values(pairs, self.response(pairs))
+        if network.triangular:  # Long rows run faster.
+            pairs = np.where(inside[:, :1], pairs, pairs[:, ::-1])
+        starts = np.flatnonzero(np.diff(pairs[:, 0], prepend=-1, append=-1))
+        rows, entries = (x.astype(np.int32) for x in (pairs[starts[:-1], 0], pairs[:, 1]))
+        return listed_table(rows, starts if len(pairs) else np.zeros(1, int), entries, values)
+
 
 def listed_table(
     rows: np.ndarray, starts: np.ndarray, entries: np.ndarray, values: np.ndarray

@@ -41,7 +41,7 @@ class PairFormula:
         combines: Sequence[Combine],
         n_dyadic: int,
     ) -> None:
-        self._family, self.n_free = family, dim + n_effects
+        self.n_free = dim + n_effects
         self.first, self.second = (_scalars(self.n_free + len(combines)) for _ in range(2))
         self.weight, self.y, *self.dyadic = _scalars(2 + n_dyadic)
         self.covariates = [
@@ -62,6 +62,9 @@ class PairFormula:
         constant = family.log_constant(self.y, values)
         self.log_probability = self.log_kernel if constant is None else self.log_kernel + constant
         self.mean = family.mean(self.eta)
+        self._binary = isinstance(family, Bernoulli)
+        # A tie whose probability is the link's own needs no detour through log odds.
+        self._log_k = log_probability_in(self.eta) if self._binary else None
 
         self.scalars = [*self.first, *values.values()]
         self.columns = [*self.second, self.weight, self.y, *self.dyadic]
@@ -97,7 +100,7 @@ class PairFormula:
             curvature = -pytensor.grad(pytensor.grad(self.log_kernel, self.eta), self.eta)
             slopes = self._derivatives(self.parameters, {self.eta: pt.constant(1.0, dtype=float)})
             terms = [None if s is None else self.weight * curvature * pt.sqr(s) for s in slopes]
-            return self._results(None, self._guard(terms))
+            return self._results(None, self._guard(terms, self.eta))
 
         return self._strip("information", derive)
 
@@ -118,26 +121,30 @@ class PairFormula:
         sums, outputs = [value, *terms[: -self.n_free]], terms[-self.n_free :]
         return Results(sums, outputs, odds, cleared=[self.y, *self.dyadic], quick=True)
 
-    def _guard(self, terms: list[Variable | None]) -> list[Variable | None]:
-        """Zero for pairs that do not count, or whose probability is stuck at 0 or 1."""
-        live = pt.switch(pt.isinf(self.eta), 0.0, self.weight)
+    def _guard(self, terms: list[Variable | None], size: Variable) -> list[Variable | None]:
+        """Zero for pairs that do not count, or whose infinite `size` shows a certain outcome."""
+        live = pt.switch(pt.isinf(size), 0.0, self.weight)
         return [None if term is None else pt.switch(live, term, 0.0) for term in terms]
 
     def _careful(self, free: Collection[str]) -> Results:
-        terms = self._guard(self._derivatives(free, {self.log_kernel: self.weight}))
-        return self._results(pt.switch(self.weight, self.weight * self.log_kernel, 0.0), terms)
+        value, known, size = self.log_kernel, {self.log_kernel: self.weight}, self.eta
+        if (log_k := self._log_k) is not None:
+            odds = exp_of(self.eta)
+            value, size = pt.switch(self.y, log_k, -pt.log1p(odds)), odds - log_k
+            known = {log_k: self.weight * pt.switch(self.y, 1.0, -odds)}
+        terms = self._guard(self._derivatives(free, known), size)
+        return self._results(pt.switch(self.weight, self.weight * value, 0.0), terms)
 
     def _fast(self, free: Collection[str]) -> Results:
         """For weights of 0 or 1. A Bernoulli pair is y · lead - log(1 + odds): no logarithm."""
-        if not isinstance(self._family, Bernoulli):
+        if not self._binary:
             value = self.log_kernel
             return self._results(self.weight * value, self._derivatives(free, {value: self.weight}))
-        lead = log_probability_in(self.eta)
-        if lead is None:
+        if self._log_k is None:
             lead, odds = self.eta, self.weight * exp_of(self.eta)
             slope = self.y - odds / (odds + 1)
         else:
-            odds = (self.weight - self.y) * exp_of(self.eta)
+            lead, odds = self._log_k, (self.weight - self.y) * exp_of(self.eta)
             slope = self.y - odds
         return self._results(self.y * lead, self._derivatives(free, {lead: slope}), odds)
 

@@ -22,7 +22,8 @@ compiled = njit(cache=True, nogil=True, error_model="numpy")
 class PairTable(NamedTuple):
     """Which pairs count, and the values of those that are not plain zeros of weight one.
 
-    The entries of `rows[r]` are `starts[r]:starts[r + 1]`; `entries` index into `columns`.
+    The entries of `rows[r]` are `starts[r]:starts[r + 1]`; `entries` index into `columns`. A
+    pair of weight zero has y = 0.
     """
 
     rows: np.ndarray

@@ -1,6 +1,7 @@
 """The fused likelihood as one PyTensor Op: the value and its gradient from one pass."""
 
 from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_
 from bayeslpm.likelihood.formula import PairFormula
 from bayeslpm.likelihood.loops import PairTable, sum_chunk
 from bayeslpm.likelihood.strip import Strip, address_of
-from bayeslpm.parallel import thread_map
+from bayeslpm.parallel import cores_allowed, thread_map
 
 
 def sum_pairs(
@@ -25,10 +26,13 @@ def sum_pairs(
     """Add up the chunks in order, so that the result is the same on any number of threads."""
     fast, careful = (strip.address for strip in strips)
     features, parameters = np.ascontiguousarray(features), np.ascontiguousarray(parameters)
-    chunks = thread_map(
-        lambda chunk: sum_chunk(fast, careful, features, n_free, parameters, table, chunk),
-        range(len(table.layout) - 2),
-    )
+
+    def sum_batch(batch: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [sum_chunk(fast, careful, features, n_free, parameters, table, k) for k in batch]
+
+    count = len(table.layout) - 2
+    batches = np.array_split(np.arange(count), min(count, cores_allowed()))
+    chunks = chain.from_iterable(thread_map(sum_batch, batches))
     sums, by_node = next(chunks)
     for more_sums, more_by_node in chunks:
         sums += more_sums
