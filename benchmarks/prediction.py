@@ -67,30 +67,24 @@ def missing():
 
 
 def enron():
-    """The exact fit gets the sampled fit's variances and start, so its time is a lower bound."""
+    """The later fits are given the first one's variances. The exact one is also cut short."""
     training, pairs, tied = split(public("email_enron"), 1)
+
+    def row(name, fit, seconds):
+        score = auc(tied, fit.predict(training.label_pairs(pairs)))
+        return {"fit": name, "seconds": seconds, "AUC": score, "converged": fit.converged}
+
     model = lpm.Model(training, sociality=True)
-    sampled, seconds = timed(model.find_map, random_seed=1)
-    yield {
-        "kernel": "sampled",
-        "seconds": seconds,
-        "AUC": auc(tied, sampled.predict(training.label_pairs(pairs))),
-        "converged": sampled.converged,
-    }
-    found = sampled.summary()["estimate"]
+    default, seconds = timed(model.find_map, random_seed=1)
+    yield row("sampled, by default", default, seconds)
+    found = default.summary()["estimate"]
     model = model.replace(
         positions=lpm.positions.Gaussian(found["position_variance"]),
         sociality=found["sociality_variance"],
     )
-    exact, seconds = timed(
-        model.find_map, approximate=False, start=sampled.positions, max_iterations=40, random_seed=1
-    )
-    yield {
-        "kernel": "exact",
-        "seconds": seconds,
-        "AUC": auc(tied, exact.predict(training.label_pairs(pairs))),
-        "converged": exact.converged,
-    }
+    yield row("sampled, variances given", *timed(model.find_map, random_seed=1))
+    options = {"approximate": False, "restarts": 1, "max_iterations": 80, "random_seed": 1}
+    yield row("exact, variances given", *timed(model.find_map, **options))
 
 
 if __name__ == "__main__":

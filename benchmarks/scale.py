@@ -16,6 +16,17 @@ def simulate_once(n, link):
     return {"link": link, "n": n, "mean degree": truth.network.degrees.mean(), "seconds": seconds}
 
 
+def without_stretch(fit, truth):
+    """How much larger the layout is than the truth, and the error that is left without that."""
+    z = truth.positions - truth.positions.mean(axis=0)
+    found = lpm.align(fit.positions, z)
+    stretch = float((found * z).sum() / (z * z).sum())
+    return {
+        "stretch": stretch,
+        "unstretched error": float(((found / stretch - z) ** 2).sum(axis=1).mean()),
+    }
+
+
 def fit_once(n, link, ideal=True):
     small = degree_twenty(1500, link)
     lpm.Model(small.network, link=small.link, positions=small.law).find_map(approximate=True)
@@ -28,6 +39,7 @@ def fit_once(n, link, ideal=True):
         "seconds": seconds,
         "converged": fit.converged,
         "position error": position_error(fit, truth),
+        **without_stretch(fit, truth),
     }
     if ideal:
         row["from the truth"] = position_error(

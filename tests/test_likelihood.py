@@ -60,6 +60,15 @@ def test_fused_equals_plain_near_certainty(name, values):
     assert_fused_equals_plain(lpm.Model(attributed(), link=LINKS[name]), (1e-3, 1), **values)
 
 
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize("name", ["logistic", "gaussian"])
+def test_fused_equals_plain_on_rows_of_several_blocks(name, directed):
+    graph = nx.fast_gnp_random_graph(1301, 0.02, seed=1, directed=directed)
+    missing = [(0, 1300), (3, 4), (700, 1213), (1299, 1300)]
+    graph.remove_edges_from(missing)
+    assert_fused_equals_plain(lpm.Model(lpm.as_network(graph, missing=missing), link=LINKS[name]))
+
+
 def test_fused_equals_plain_for_krein():
     assert_fused_equals_plain(lpm.Model(attributed(), link=links.Krein(2, 1)))
 

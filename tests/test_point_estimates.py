@@ -8,6 +8,8 @@ from helpers import distances, position_error
 import bayeslpm as lpm
 from bayeslpm import links, positions
 from bayeslpm.inference import reflections
+from bayeslpm.inference.ascent import SampledAscent
+from bayeslpm.inference.landscape import Landscape
 
 
 @pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
@@ -134,3 +136,15 @@ def test_mirroring_a_group_keeps_its_own_distances_and_moves_nobody_else():
     for image in images:
         np.testing.assert_allclose(distances(image[:6]), distances(layout[:6]), atol=1e-12)
         assert (image[6:] == layout[6:]).all() and not np.allclose(image, layout)
+
+
+def test_a_wide_bend_is_undone_in_a_few_steps():
+    link, law = lpm.links.Gaussian(0.9, 5.4), lpm.positions.Rectangular(1.0)
+    truth = lpm.simulate(4000, link=link, positions=law, random_seed=1)
+    z, rng = truth.positions, np.random.default_rng(0)
+    model = lpm.Model(truth.network, link=link, positions=lpm.positions.Gaussian(1e5))
+    landscape = Landscape(model.posterior, closed=True)
+    bent = z + np.column_stack([0 * z[:, 0], 15 * np.cos(z[:, 0] / 30)])
+    ascent = SampledAscent(landscape, model.likelihood.table, 100)
+    climb, _ = ascent.step(landscape.point({"position": bent}), rng, iterations=20)
+    assert position_error(landscape.layout(climb.point), z) < 3 < position_error(bent, z) / 10

@@ -37,8 +37,15 @@ def latentnet_model(saved):
     return lpm.Model(graph, positions=law, covariates=terms)
 
 
-@pytest.mark.parametrize("name", ["karate", "samplike", "flomarriage", "samplike_G3"])
-def test_the_posterior_agrees_with_latentnet(name, reference):
+REFERENCES = ["karate", "samplike", "flomarriage", "samplike_G3"]
+
+
+@pytest.mark.parametrize("eager", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", REFERENCES)
+def test_the_posterior_agrees_with_latentnet(name, eager, reference, monkeypatch):
+    if eager:  # These networks need no jumps, so take some that are not worth their time.
+        monkeypatch.setattr("bayeslpm.inference.jumps._WORTHWHILE", 0)
+        monkeypatch.setattr("bayeslpm.inference.jumps._FAR", 3)
     saved = reference(name)
     fit = latentnet_model(saved).sample(4000, target_accept=0.9, **QUIET)
     posterior = fit.idata["posterior"]

@@ -73,9 +73,8 @@ def pilot(landscape: Landscape, watcher: Watcher | None, chain: Chain) -> tuple[
 def _tuning(landscape: Landscape, plan: Plan, jumping: bool) -> Tuning:
     """In a large network the geometry's scales are as good as learnt masses, and cost nothing."""
     masses = not (jumping or (landscape.moves_freely and landscape.n >= _FEWEST_WITHOUT_MASSES))
-    return Tuning(
-        plan.tune or (_FULL_TUNE if masses else 2 * _SHORT_TUNE), plan.target_accept, masses
-    )
+    usual = _FULL_TUNE if masses else 2 * _SHORT_TUNE
+    return Tuning(plan.tune or usual, plan.target_accept, masses)
 
 
 def advance(

@@ -41,17 +41,21 @@ def find_jumps(
     doubted = {tuple(x) for x in groups_around(adjacency, suspects)}
     groups = sorted(doubted | {tuple(x) for x in loose_groups(adjacency, rng)})
 
-    def look(job: tuple[tuple[int, ...], np.random.Generator]) -> np.ndarray | None:
+    def look(job: tuple[tuple[int, ...], np.random.Generator]) -> np.ndarray:
         group, rng = job
         mirror, count = _Mirror(landscape, group), int(tries / len(group) ** 0.5)
-        if group in doubted or len(survey.far_planes(mirror, _SCREENED_DRAWS, count, rng)):
-            planes = survey.far_planes(mirror, _SURVEYED_DRAWS, _CLOSER_LOOK * count, rng)
-            if len(planes) and (group in doubted or survey.is_worthwhile(mirror, planes, rng)):
-                return planes
-        return None
+        if group in doubted:  # Its own stride is no guide: it may be made of rare, long jumps.
+            usual = len(group) * float(np.median(survey.stride))
+            return survey.far_planes(mirror, usual, _SURVEYED_DRAWS, _CLOSER_LOOK * count, rng)
+        stride = survey.stride[mirror.group].sum()
+        planes = survey.far_planes(mirror, stride, _SCREENED_DRAWS, count, rng)
+        if len(planes):
+            planes = survey.far_planes(mirror, stride, _SURVEYED_DRAWS, _CLOSER_LOOK * count, rng)
+        useful = len(planes) and survey.reach(mirror, planes, rng) > _WORTHWHILE * stride
+        return planes if useful else planes[:0]
 
     found = thread_map(look, zip(groups, rng.spawn(len(groups)), strict=True))
-    return {group: x for group, x in zip(groups, found, strict=True) if x is not None}
+    return {group: x for group, x in zip(groups, found, strict=True) if len(x)}
 
 
 def take_jumps(
@@ -74,24 +78,20 @@ class _Survey:
         self.stride = np.square(steps).sum(axis=2).mean(axis=0)
 
     def far_planes(
-        self, mirror: "_Mirror", draws: int, tries: int, rng: np.random.Generator
+        self, mirror: "_Mirror", stride: float, draws: int, tries: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """Planes that would have been accepted for a far jump, the likeliest first."""
+        """Random planes that would have been accepted for a far jump."""
         planes = mirror.random_planes((draws, 1 + tries // draws), rng)
-        gains, squares = mirror.attempt(
-            self.points[:draws], planes, np.full(planes.shape[:2], np.inf)
-        )
-        far = squares > _FAR * self.stride[mirror.group].sum()
-        hit = far & (gains > -rng.exponential(size=gains.shape))
-        return planes[hit][np.argsort(-gains[hit])[:_MOST_PLANES]]
+        never = np.full(planes.shape[:2], np.inf)
+        gains, squares = mirror.attempt(self.points[:draws], planes, never)
+        hit = (squares > _FAR * stride) & (gains > -rng.exponential(size=gains.shape))
+        return rng.permutation(planes[hit])[:_MOST_PLANES]
 
-    def is_worthwhile(
-        self, mirror: "_Mirror", planes: np.ndarray, rng: np.random.Generator
-    ) -> bool:
+    def reach(self, mirror: "_Mirror", planes: np.ndarray, rng: np.random.Generator) -> float:
+        """The mean square that one draw's tries cover."""
         moved = self.points.copy()
         mirror.jump(moved, planes, rng)
-        covered = np.square(moved - self.points).sum(axis=1).mean()
-        return bool(covered > _WORTHWHILE * self.stride[mirror.group].sum())
+        return float(np.square(moved - self.points).sum(axis=1).mean())
 
 
 class _Mirror:
@@ -113,7 +113,11 @@ class _Mirror:
 
     def jump(self, points: np.ndarray, planes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Metropolis steps on each of `points`, in place. Returns what each gained."""
-        planes = rng.choice(planes, (len(points), _TRIES_A_DRAW))
+        # A group that needed more surveys has more planes, and gets more tries. Fresh planes
+        # serve a state unlike any that was surveyed.
+        tries = _TRIES_A_DRAW * -(-len(planes) // _MOST_PLANES)
+        fresh = self.random_planes((len(points), tries // 2), rng)
+        planes = np.concatenate([fresh, rng.choice(planes, (len(points), tries))], axis=1)
         bars = -rng.exponential(size=planes.shape[:2])
         gains, _ = self.attempt(points, planes, bars)
         return gains.sum(axis=1, where=gains > bars)

@@ -12,6 +12,7 @@ from bayeslpm.inference.labels import BY_CLUSTER
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.starts import Starts
 from bayeslpm.inference.waves import waves
+from bayeslpm.likelihood.caching import LOCK
 from bayeslpm.likelihood.likelihood import NO_SOFTENING
 from bayeslpm.likelihood.loops import LISTED_ONLY, PairTable
 from bayeslpm.priors import Values
@@ -76,7 +77,8 @@ class Landscape:
     @cached_property
     def compiled_density(self) -> Density:
         """For sums over few pairs, where Python's overhead would show at any size."""
-        return self.density if self.density.compiled else Density(self.density.model, True)
+        with LOCK:
+            return self.density if self.density.compiled else Density(self.density.model, True)
 
     @cached_property
     def starts(self) -> Starts:

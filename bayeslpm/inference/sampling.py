@@ -135,10 +135,9 @@ def _collect(landscape: Landscape, chains: list[Chain]) -> Sampled:
     watched["the log density"] = statistics["logp"].reshape(len(chains), -1)
     total = sum(chain.draws for chain in chains)
     divergences = sum(chain.divergences for chain in chains)
-    signs = None
-    if not likelihood.link.translates:
-        signs = np.repeat([1.0, -1.0], likelihood.link.signature(likelihood.dim))
-    diagnosis = diagnose(likelihood.network, chained, watched, divergences / total, signs)
+    diagnosis = diagnose(
+        likelihood.network, chained, watched, divergences / total, likelihood.signs
+    )
     report = {
         "draws": total // len(chains),
         "thinning": chains[0].thinning,

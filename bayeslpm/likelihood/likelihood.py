@@ -116,6 +116,13 @@ class Likelihood:
             for name, prior, sigma in zip(design.names, design.priors, sigmas, strict=True)
         }
 
+    @property
+    def signs(self) -> np.ndarray | None:
+        """Each coordinate's sign in an inner-product link; None for a link of distance."""
+        return (
+            None if self.link.translates else np.repeat([1.0, -1.0], self.link.signature(self.dim))
+        )
+
     @cached_property
     def table(self) -> PairTable:
         return self.design.exact_table()

@@ -34,7 +34,7 @@ def link(fit: Fit, *, ax: Axes | None = None) -> Axes:
     if likelihood.link.translates:
         x, name = np.linalg.norm(first - second, axis=-1), "distance"
     else:
-        x = (first * second) @ np.repeat([1, -1], likelihood.link.signature(likelihood.dim))
+        x = (first * second) @ likelihood.signs
         name = "inner product"
     among_ties = x[:, : len(tied)] if len(tied) else x
     low, high = np.quantile(among_ties, [0.002, 0.998])
