@@ -28,6 +28,7 @@ FIRST_DRAWS, MOST_KEPT = 1000, 2000
 # The default budget, in evaluations of one dyad: about 40 minutes of one core.
 _DYAD_BUDGET = 1e12
 _DRAWS_TO_A_TRY = 5
+_PATIENT_NODE_DRAWS, _STUCK_RHAT = 300_000, 1.15
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def sample_posterior(
             return result
         if result.diagnosis.divergent:
             plan = replace(plan, target_accept=min(0.99, 1 - (1 - plan.target_accept) / 3))
-        if suspects := result.diagnosis.unstable:
+        if suspects := _suspects(result.diagnosis, goal):
             points = np.array([chain.kept["point"] for chain in chains])
             found = find_jumps(landscape, points, goal // _DRAWS_TO_A_TRY, suspects, rng)
             for group, planes in found.items():
@@ -88,6 +89,12 @@ def sample_posterior(
         while goal > MOST_KEPT * chains[0].thinning:
             for chain in chains:
                 chain.thin()
+
+
+def _suspects(diagnosis: Diagnosis, draws: int) -> list[int]:
+    """The nodes to find jumps for. In a small network, a few more draws are the cheaper cure."""
+    patient = len(diagnosis.node_rhat) * draws < _PATIENT_NODE_DRAWS
+    return [i for i in diagnosis.unstable if not patient or diagnosis.node_rhat[i] > _STUCK_RHAT]
 
 
 def _refuse_if_too_large(posterior: Posterior, plan: Plan) -> None:
