@@ -63,7 +63,7 @@ def sample_posterior(
         chains, pilots = map(
             list, zip(*run_jobs(warm, chains, executor, watcher.stop), strict=True)
         )
-        tries = min(goal, FIRST_DRAWS) // _DRAWS_TO_A_TRY
+        tries = int(_first_effort(landscape.n) * min(goal, FIRST_DRAWS)) // _DRAWS_TO_A_TRY
         jumps = find_jumps(landscape, np.array(pilots), tries, [], rng)
     while True:
         total = plan.chains * (goal - chains[0].draws)
@@ -89,6 +89,11 @@ def sample_posterior(
         while goal > MOST_KEPT * chains[0].thinning:
             for chain in chains:
                 chain.thin()
+
+
+def _first_effort(n: int) -> float:
+    """The crowds that trap a node grow with the network, but so does the survey's cost."""
+    return float(np.clip(n / 50, 1, 4)) if n <= 400 else 1.0
 
 
 def _suspects(diagnosis: Diagnosis, draws: int) -> list[int]:
