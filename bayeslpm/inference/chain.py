@@ -77,18 +77,23 @@ def _tuning(landscape: Landscape, plan: Plan, jumping: bool) -> Tuning:
     return Tuning(plan.tune or usual, plan.target_accept, masses)
 
 
+def _stretch_length(landscape: Landscape, n_jumps: int, goal: int) -> int:
+    """Other nodes follow a jump only when NUTS restarts from it, and each restart is tuned anew.
+
+    Stretches are short where many nodes jump, and shorter still in a run that is taking long.
+    """
+    if not n_jumps:
+        return max(_LONG_STRETCH, _VALUES_IN_A_STRETCH // landscape.density.size)
+    rarity = np.clip(landscape.n / n_jumps / 100, 1, 5)
+    return max(_SHORTEST_STRETCH, int(_SHORT_STRETCH * rarity * min(1, _LONG_STRETCH / goal)))
+
+
 def advance(
     landscape: Landscape, plan: Plan, jumps: Jumps, goal: int, watcher: Watcher | None, chain: Chain
 ) -> Chain:
-    """Sample up to `goal` draws, each of which then takes the jumps.
-
-    Other nodes follow a jump only when NUTS restarts from it, so with jumps stretches are short,
-    and shorter still in a run that is taking long.
-    """
+    """Sample up to `goal` draws, each of which then takes the jumps."""
     watcher, tuning = watcher or Watcher(), _tuning(landscape, plan, bool(jumps))
-    longest = max(_LONG_STRETCH, _VALUES_IN_A_STRETCH // len(chain.point))
-    if jumps:
-        longest = max(_SHORTEST_STRETCH, _SHORT_STRETCH * _LONG_STRETCH // max(goal, _LONG_STRETCH))
+    longest = _stretch_length(landscape, len(jumps), goal)
     take_jumps(landscape, jumps, chain.point[None], chain.rng)
     while chain.draws < goal and not watcher.stop.is_set():
         draws = min(goal - chain.draws, longest)
