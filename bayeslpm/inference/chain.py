@@ -14,7 +14,7 @@ PILOT_DRAWS = 25
 _VALUES_IN_A_STRETCH = 20_000_000
 _LONG_STRETCH, _SHORT_STRETCH, _SHORTEST_STRETCH = 1000, 100, 25
 _FULL_TUNE, _SHORT_TUNE = 200, 20
-_FEWEST_WITHOUT_MASSES = 250
+_FEWEST_WITHOUT_MASSES, _NODE_DRAWS_IN_A_RESTART = 250, 8000
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,9 @@ def _stretch_length(landscape: Landscape, n_jumps: int, goal: int) -> int:
     if not n_jumps:
         return max(_LONG_STRETCH, _VALUES_IN_A_STRETCH // landscape.density.size)
     rarity = np.clip(landscape.n / n_jumps / 100, 1, 5)
-    return max(_SHORTEST_STRETCH, int(_SHORT_STRETCH * rarity * min(1, _LONG_STRETCH / goal)))
+    # In a small network, setting a restart up takes as long as many draws.
+    shortest = np.clip(_NODE_DRAWS_IN_A_RESTART / landscape.n, _SHORTEST_STRETCH, _SHORT_STRETCH)
+    return int(max(shortest, _SHORT_STRETCH * rarity * min(1, _LONG_STRETCH / goal)))
 
 
 def advance(

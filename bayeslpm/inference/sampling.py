@@ -98,8 +98,10 @@ def _first_effort(n: int) -> float:
 
 def _suspects(diagnosis: Diagnosis, draws: int) -> list[int]:
     """The nodes to find jumps for. In a small network, a few more draws are the cheaper cure."""
-    patient = len(diagnosis.node_rhat) * draws < _PATIENT_NODE_DRAWS
-    return [i for i in diagnosis.unstable if not patient or diagnosis.node_rhat[i] > _STUCK_RHAT]
+    n = len(diagnosis.node_rhat)
+    patient = n * draws < _PATIENT_NODE_DRAWS
+    stuck = [i for i in diagnosis.unstable if not patient or diagnosis.node_rhat[i] > _STUCK_RHAT]
+    return stuck[: max(2, n // 50)]  # More would cost more than NUTS itself.
 
 
 def _refuse_if_too_large(posterior: Posterior, plan: Plan) -> None:
