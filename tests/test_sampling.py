@@ -46,6 +46,7 @@ def test_the_posterior_agrees_with_latentnet(name, eager, reference, monkeypatch
     if eager:  # These networks need no jumps, so take some that are not worth their time.
         monkeypatch.setattr("bayeslpm.inference.jumps._WORTHWHILE", 0)
         monkeypatch.setattr("bayeslpm.inference.jumps._FAR", 3)
+        monkeypatch.setattr("bayeslpm.inference.sampling._MOST_JUMPING_SHARE", np.inf)
     saved = reference(name)
     fit = latentnet_model(saved).sample(4000, target_accept=0.9, **QUIET)
     posterior = fit.idata["posterior"]

@@ -27,7 +27,7 @@ MOST_DYADS = 200_000_000
 FIRST_DRAWS, MOST_KEPT = 1000, 2000
 # The default budget, in evaluations of one dyad: about 40 minutes of one core.
 _DYAD_BUDGET = 1e12
-_DRAWS_TO_A_TRY = 5
+_DRAWS_TO_A_TRY, _MOST_JUMPING_SHARE = 5, 0.06
 _PATIENT_NODE_DRAWS, _STUCK_RHAT = 300_000, 1.15
 
 
@@ -65,6 +65,8 @@ def sample_posterior(
         )
         tries = int(_first_effort(landscape.n) * min(goal, FIRST_DRAWS)) // _DRAWS_TO_A_TRY
         jumps = find_jumps(landscape, np.array(pilots), tries, [], rng)
+    if len(jumps) > _MOST_JUMPING_SHARE * landscape.n:
+        jumps = {}  # Weak structure, which NUTS crosses for less. Stuck nodes get theirs later.
     while True:
         total = plan.chains * (goal - chains[0].draws)
         with watching(f"Sampling {plan.chains} chains to {goal:,} draws", total) as watcher:
