@@ -8,6 +8,10 @@ True
 
 import lazy_loader
 
+from bayeslpm.environment import lend_compile_folder
+
+lend_compile_folder()
+
 # Names load on first use, so that `bayeslpm --help` and `read_network` need no PyMC.
 # They are listed in __init__.pyi.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

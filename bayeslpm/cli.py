@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import sys
+import tempfile
 import warnings
+from itertools import count
 from pathlib import Path
 from typing import Any, NoReturn
 
 import bayeslpm as lpm
+from bayeslpm.interrupts import Stop, handling_interrupts
 
 _LINKS = {
     "logistic": "Logistic",
@@ -30,6 +34,7 @@ _SPELLINGS = {
     r"weight=False": "--unweighted",
     r"bipartite=True": "--bipartite",
     r'layout="(\w+)"': r"--layout \1",
+    r"bipartite=False": "--one-mode",
     r"`max_draws`": "--max-draws",
     r"`(nodes|weight|separator|encoding|bipartite|dim|family|draws|folds|cores|color)`": r"--\1",
 }
@@ -55,7 +60,6 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="where results go")
     fit.add_argument("--overwrite", action="store_true", help="replace earlier results")
     fit.add_argument("--draws", type=int, help="draws a chain (default: until converged)")
-    fit.add_argument("--max-draws", type=int, help="the most draws a chain to try")
     fit.add_argument("--color", metavar="COLUMN", help="colour the nodes by this attribute")
     compare.add_argument("--folds", type=int, default=5)
     return parser
@@ -68,6 +72,7 @@ def _add_reading_options(command: argparse.ArgumentParser) -> None:
     add("--directed", action="store_const", const=True)
     add("--undirected", dest="directed", action="store_const", const=False)
     add("--bipartite", nargs="?", const=True, metavar="COLUMN", help="two sides, by this attribute")
+    add("--one-mode", dest="bipartite", action="store_const", const=False, help="no two sides")
     add("--weight", metavar="COLUMN", help="the column of weights")
     add("--unweighted", dest="weight", action="store_const", const=False)
     add("--layout", choices=["edges", "matrix"])
@@ -77,16 +82,17 @@ def _add_reading_options(command: argparse.ArgumentParser) -> None:
 
 
 def _add_model_options(command: argparse.ArgumentParser, several: bool) -> None:
-    add, count = command.add_argument_group("the model").add_argument, "+" if several else 1
-    add("--dim", type=int, nargs=count, default=[1, 2, 3] if several else [2], metavar="D")
-    add("--link", choices=_LINKS, nargs=count, default=["logistic"])
-    add("--clusters", type=int, nargs=count, default=[1], metavar="K")
+    add, nargs = command.add_argument_group("the model").add_argument, "+" if several else 1
+    add("--dim", type=int, nargs=nargs, default=[1, 2, 3] if several else [2], metavar="D")
+    add("--link", choices=_LINKS, nargs=nargs, default=["logistic"])
+    add("--clusters", type=int, nargs=nargs, default=[1], metavar="K")
     add("--family", help="bernoulli (default), poisson, negative-binomial or normal")
     add("--trials", type=int, help="fit the binomial family, with this many trials")
     add("--sociality", action="store_true", help="a random effect for each node")
     for name in _COVARIATES:
         add(f"--{name.lower()}", action="append", default=[], metavar="COLUMN", help="a covariate")
     command.add_argument("--method", choices=["nuts", "map"], help="default: by the network's size")
+    command.add_argument("--max-draws", type=int, help="the most draws a chain to try")
     command.add_argument("--seed", type=int, help="makes the result repeatable")
     command.add_argument("--cores", type=int)
 
@@ -146,16 +152,11 @@ def _info(arguments: argparse.Namespace) -> None:
 
 def _fit(arguments: argparse.Namespace) -> None:
     folder, seed = arguments.out, arguments.seed
-    saved, positions, page = paths = [folder / name for name in _OUTPUTS]
-    if not arguments.overwrite and (existing := [x for x in paths if x.exists()]):
-        raise FileExistsError(f"{existing[0]} exists. Choose another --out, or add --overwrite.")
-    if arguments.method == "map" and (arguments.draws or arguments.max_draws):
-        raise ValueError("--method map takes no draws; leave out one of the options.")
+    _check_folder(folder, arguments.overwrite)
     network = _read(arguments)
     if arguments.color is not None and arguments.color not in network.attributes:
         raise ValueError(f"`color` must be one of the attributes {list(network.attributes)}.")
     model = _model(arguments, network, *arguments.dim, *arguments.link, *arguments.clusters)
-    folder.mkdir(parents=True, exist_ok=True)
     print(_respell(repr(model)))
     small = network.n_nodes <= _MOST_NODES_SAMPLED or arguments.draws or arguments.max_draws
     if (arguments.method or ("nuts" if small else "map")) == "nuts":
@@ -166,21 +167,55 @@ def _fit(arguments: argparse.Namespace) -> None:
     else:
         _progress("Searching for the posterior mode.")
         fit = model.find_map(cores=arguments.cores, random_seed=seed)
-    fit.save(saved)
-    fit.to_csv(positions)
     print(f"\n{fit!r}\n{fit.summary().to_string()}")
+    # The fit is safe on disk at once, but earlier results make way only for a whole new set.
+    folder.mkdir(parents=True, exist_ok=True)
+    names = (f"unfinished-{k}.nc" for k in count(1))
+    pending = next(folder / name for name in names if not (folder / name).exists())
+    fit.save(pending)
+    try:
+        if fit.diagnostics.get("interrupted"):
+            raise KeyboardInterrupt
+        _publish(fit, pending, arguments)
+    finally:
+        if pending.exists():
+            _progress(f"The fit is kept as {pending}; bayeslpm.load opens it.")
 
-    _progress("Checking the fit against simulated networks.")
+
+def _check_folder(folder: Path, overwrite: bool) -> None:
+    for path in (folder / name for name in _OUTPUTS):
+        if os.path.isdir(path):
+            raise IsADirectoryError(f"{path} is a folder. Move it, or choose another --out.")
+        if os.path.exists(path) and not overwrite:
+            raise FileExistsError(f"{path} exists. Choose another --out, or add --overwrite.")
+    nearest = next(x for x in (folder, *folder.absolute().parents) if os.path.exists(x))
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise OSError(
+            f"Cannot write in {nearest}: {error.strerror}. Choose another --out."
+        ) from None
+
+
+def _publish(fit: lpm.Fit, pending: Path, arguments: argparse.Namespace) -> None:
     from bayeslpm import report, storage
 
-    check = lpm.posterior_predictive_check(
-        fit, 200 if network.n_edges < 50_000 else 120, random_seed=seed
-    )
+    _progress("Checking the fit against simulated networks.")
+    replicates = 200 if fit.network.n_edges < 50_000 else 120
+    check = lpm.posterior_predictive_check(fit, replicates, random_seed=arguments.seed)
     print(f"\n{check!r}")
-    with storage.replacing(page) as temporary:
-        temporary.write_text(
-            report.render(fit, check, arguments.file.name, arguments.color), "utf-8"
-        )
+    text = report.render(fit, check, arguments.file.name, arguments.color)
+    saved, positions, page = paths = [arguments.out / name for name in _OUTPUTS]
+    # Ctrl-C waits for these few steps, and a failed write leaves every earlier file in place.
+    with (
+        handling_interrupts(Stop()),
+        storage.replacing(saved) as new_fit,
+        storage.replacing(positions) as new_positions,
+        storage.replacing(page) as new_page,
+    ):
+        fit.to_csv(new_positions)
+        new_page.write_text(text, "utf-8")
+        pending.replace(new_fit)
     print(f"\nWrote {', '.join(map(str, paths))}")
 
 
@@ -194,6 +229,8 @@ def _compare(arguments: argparse.Namespace) -> None:
     print(_respell(repr(network)))
     _progress(f"Fitting {len(models)} models to {arguments.folds} folds each.")
     options = {name: getattr(arguments, name) for name in ("folds", "method", "cores")}
+    if arguments.max_draws:
+        options |= {"method": "nuts", "max_draws": arguments.max_draws}
     table = lpm.compare(models, random_seed=arguments.seed, **options)
     print(table.to_string(float_format="{:.3f}".format))
 
@@ -215,6 +252,10 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 def main(argv: list[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
+        if getattr(arguments, "method", None) == "map" and (
+            getattr(arguments, "draws", None) or arguments.max_draws
+        ):
+            raise ValueError("--method map takes no draws; leave out one of the options.")
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             arguments.run(arguments)

@@ -1,12 +1,14 @@
 """Covariates: terms `coefficient · x_ij` added to the predictor.
 
-Coefficients are on the scale of your data. The default prior is Normal(0, 3 / rms(x)).
+Coefficients are on the scale of your data. Their default prior is Normal(0, 3 / sd(x)), and the
+link's default priors hold at the covariates' means, so neither a covariate's zero nor its unit
+changes any prediction.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,11 +29,13 @@ __all__ = ["AbsDiff", "Covariate", "Dyadic", "Match", "Receiver", "Sender", "Sum
 class Covariate:
     """The base of covariates made from a node attribute a: x_ij = `combine(a_i, a_j)`.
 
-    `prior` is a `Prior` for the coefficient, or a number that fixes it.
+    `prior` is a `Prior` for the coefficient, or a number that fixes it. With `center=False`,
+    x = 0 takes the place of the mean, and rms(x) that of sd(x), as in latentnet.
     """
 
     attribute: Hashable
     prior: Parameter | None = None
+    center: bool = field(default=True, kw_only=True, repr=False)
 
     needs_direction: ClassVar[bool] = False
 
@@ -123,12 +127,14 @@ class Receiver(Covariate):
 class Dyadic:
     """x_ij from a matrix: dense or sparse in the order of the nodes, or a labelled DataFrame.
 
-    A bipartite network also takes a matrix of its first side by its second.
+    A bipartite network also takes a matrix of its first side by its second. `prior` and `center`
+    are as in `Covariate`.
     """
 
     matrix: Any
     name: str = "dyadic"
     prior: Parameter | None = None
+    center: bool = field(default=True, kw_only=True, repr=False)
 
     def entries(self, network: Network) -> Network:
         """The non-zero values, as the weights of a network on the same nodes."""

@@ -24,6 +24,7 @@ class Family(Component):
     valid: ClassVar[str] = "a whole number, zero or more"
     sparse: ClassVar[bool] = True
     """Whether a very low predictor means no tie."""
+    dtype: ClassVar[type] = np.int64
 
     def log_kernel(self, eta: TensorVariable, y: TensorVariable, values: Values) -> TensorVariable:
         raise NotImplementedError
@@ -38,7 +39,7 @@ class Family(Component):
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:
         raise NotImplementedError
 
-    def observe(self, name: str, eta: TensorVariable, y: np.ndarray, values: Values) -> Any:
+    def observe(self, name: str, eta: TensorVariable, values: Values, **data: Any) -> Any:
         """Add the dyads to the current PyMC model, as an ordinary observed variable."""
         raise NotImplementedError
 
@@ -48,6 +49,10 @@ class Family(Component):
     def response(self, weights: np.ndarray) -> np.ndarray:
         """The values y that the weights stand for."""
         return weights
+
+    def extremes(self, y: np.ndarray) -> np.ndarray:
+        """1 where y gets ever likelier as eta rises, -1 where it does as eta falls, and else 0."""
+        return -1.0 * (y == 0) * self.sparse
 
     def scale(self, network: Network) -> Scale:
         return Scale()
@@ -77,14 +82,17 @@ class Bernoulli(Family):
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:
         return rng.random(mean.shape) < mean
 
-    def observe(self, name: str, eta: TensorVariable, y: np.ndarray, values: Values) -> Any:
-        return pm.Bernoulli(name, logit_p=eta, observed=y)
+    def observe(self, name: str, eta: TensorVariable, values: Values, **data: Any) -> Any:
+        return pm.Bernoulli(name, logit_p=eta, **data)
 
     def accepts(self, weights: np.ndarray) -> np.ndarray:
         return weights >= 0
 
     def response(self, weights: np.ndarray) -> np.ndarray:
         return (weights > 0).astype(np.float64)
+
+    def extremes(self, y: np.ndarray) -> np.ndarray:
+        return super().extremes(y) + (y == 1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,11 +125,14 @@ class Binomial(Family):
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:
         return rng.binomial(self.trials, mean / self.trials)
 
-    def observe(self, name: str, eta: TensorVariable, y: np.ndarray, values: Values) -> Any:
-        return pm.Binomial(name, self.trials, logit_p=eta, observed=y)
+    def observe(self, name: str, eta: TensorVariable, values: Values, **data: Any) -> Any:
+        return pm.Binomial(name, self.trials, logit_p=eta, **data)
 
     def accepts(self, weights: np.ndarray) -> np.ndarray:
         return super().accepts(weights) & (weights <= self.trials)
+
+    def extremes(self, y: np.ndarray) -> np.ndarray:
+        return super().extremes(y) + (y == self.trials)
 
 
 class Poisson(Family):
@@ -141,8 +152,8 @@ class Poisson(Family):
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:
         return rng.poisson(mean)
 
-    def observe(self, name: str, eta: TensorVariable, y: np.ndarray, values: Values) -> Any:
-        return pm.Poisson(name, self.mean(eta), observed=y)
+    def observe(self, name: str, eta: TensorVariable, values: Values, **data: Any) -> Any:
+        return pm.Poisson(name, self.mean(eta), **data)
 
 
 @dataclass(frozen=True, repr=False)
@@ -166,8 +177,8 @@ class NegativeBinomial(Poisson):
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:
         return rng.poisson(rng.gamma(values["alpha"], mean / values["alpha"]))
 
-    def observe(self, name: str, eta: TensorVariable, y: np.ndarray, values: Values) -> Any:
-        return pm.NegativeBinomial(name, mu=self.mean(eta), alpha=values["alpha"], observed=y)
+    def observe(self, name: str, eta: TensorVariable, values: Values, **data: Any) -> Any:
+        return pm.NegativeBinomial(name, mu=self.mean(eta), alpha=values["alpha"], **data)
 
 
 @dataclass(frozen=True, repr=False)
@@ -178,6 +189,7 @@ class Normal(Family):
 
     equation = "Normal(eta_ij, sigma)"
     sparse = False
+    dtype = np.float64
 
     def defaults(self, scale: Scale) -> dict[str, Parameter]:
         return {"sigma": Prior("LogNormal", mu=np.log(scale.unit / 2), sigma=1.5)}
@@ -192,8 +204,8 @@ class Normal(Family):
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:
         return rng.normal(mean, values["sigma"])
 
-    def observe(self, name: str, eta: TensorVariable, y: np.ndarray, values: Values) -> Any:
-        return pm.Normal(name, eta, values["sigma"], observed=y)
+    def observe(self, name: str, eta: TensorVariable, values: Values, **data: Any) -> Any:
+        return pm.Normal(name, eta, values["sigma"], **data)
 
     def accepts(self, weights: np.ndarray) -> np.ndarray:
         return np.isfinite(weights)

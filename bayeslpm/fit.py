@@ -14,11 +14,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayeslpm import prediction
+from bayeslpm import dyads, prediction
 from bayeslpm.alignment import Motion
 from bayeslpm.inference.labels import memberships
 from bayeslpm.inference.posterior import Posterior
-from bayeslpm.inference.results import with_fixed
+from bayeslpm.inference.results import stacked, unaligned, with_fixed
+from bayeslpm.interrupts import interruptible
+from bayeslpm.likelihood.formula import coefficient_name
 from bayeslpm.limits import require_count, require_memory
 from bayeslpm.network import Network, Pairs
 from bayeslpm.parallel import Seed
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 
     from bayeslpm.model import Model
 
+_DEFAULT_DECIMALS, _DIGITS_OF_SD = 3, 2
+
 
 class ConvergenceWarning(UserWarning):
     """A fit that should not be trusted yet. The message says why, and what to do."""
@@ -38,7 +42,7 @@ class ConvergenceWarning(UserWarning):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """What `Model.sample`, `Model.find_map` and `Model.restricted_mle` return.
+    """What `Model.sample`, `find_map`, `restricted_mle` and `adopt` return.
 
     >>> fit = lpm.Model(nx.karate_club_graph()).find_map(random_seed=1)
     >>> fit.positions.shape, fit.converged
@@ -60,7 +64,7 @@ class Fit:
 
     @property
     def method(self) -> str:
-        """One of "nuts", "map" and "restricted_mle"."""
+        """One of "nuts", "map", "restricted_mle" and "adopted"."""
         return self.diagnostics["method"]
 
     @property
@@ -69,7 +73,7 @@ class Fit:
 
     @property
     def is_point_estimate(self) -> bool:
-        return self.method != "nuts"
+        return self.method in ("map", "restricted_mle")
 
     @property
     def network(self) -> Network:
@@ -85,10 +89,9 @@ class Fit:
 
         With `aligned=False`, positions are in the frame of the position law.
         """
-        draws = _stacked(self.idata["posterior"], at_most)
+        draws = stacked(self.idata["posterior"], at_most)
         if not aligned:
-            motion = Motion(**_stacked(self.idata["alignment"], at_most))
-            draws |= {x: motion.undo(draws[x]) for x in ("position", "cluster_mean") if x in draws}
+            draws = unaligned(draws, stacked(self.idata["alignment"], at_most))
         return with_fixed(self._posterior, draws)
 
     @property
@@ -102,7 +105,8 @@ class Fit:
         """Positions, with each node's degree, uncertainty, effects and cluster where they exist.
 
         `sd` is the root mean square of the coordinates' standard deviations. An `isolate` has no
-        ties: its draws lie far out on every side, and their mean says little.
+        ties: its draws lie far out on every side, and their mean says little. A network in
+        several pieces gets each node's `component`, numbered from the largest.
         """
         table, posterior = self.positions, self.idata["posterior"]
         if not self.is_point_estimate:
@@ -110,6 +114,8 @@ class Fit:
             table["r_hat"] = np.array(self.diagnostics["node_rhat"], dtype=float)
             table["unstable"] = np.isin(np.arange(len(table)), self.diagnostics["unstable"])
         table["degree"], table["isolate"] = self.network.degrees, self.network.degrees == 0
+        if self.network.components.any():
+            table["component"] = self.network.components
         for name in self.model.likelihood.effects:
             table[name] = posterior[name].values.mean(axis=(0, 1))
         if isinstance(self._posterior.law, Mixture):
@@ -117,11 +123,23 @@ class Fit:
         return table
 
     def summary(self, **options: Any) -> pd.DataFrame:
-        """The parameters: ArviZ's summary with its `options`, or a point estimate's values."""
+        """The parameters: ArviZ's summary with its `options`, or a point estimate's values.
+
+        Rows are rounded to three decimals, or to more where their `sd` is small.
+        """
         posterior = self.idata["posterior"].to_dataset()
-        names = [name for name, x in posterior.items() if not {"node", "dim"} & set(x.dims)]
+        repeated = set(map(coefficient_name, self.model.likelihood.regression.parts))
+        names = [
+            name
+            for name, x in posterior.items()
+            if not ({"node", "dim"} & set(x.dims) or name in repeated)
+        ]
         if names and not self.is_point_estimate:
-            return arviz_stats.summary(self.idata, **{"var_names": names, "round_to": 3} | options)
+            options = {"var_names": names} | options
+            with np.errstate(invalid="ignore"):  # A fixed coefficient has no R-hat.
+                table = arviz_stats.summary(self.idata, **{"round_to": "none"} | options)
+            rounded = "round_to" in options or options.get("fmt", "wide") != "wide"
+            return table if rounded else _rounded(table)
         estimates: dict[str, float] = {}
         for name in names:
             x = posterior[name][0, 0]
@@ -133,6 +151,7 @@ class Fit:
         """Draws in the form that the likelihood's loops read."""
         return self.model.likelihood.arrays(self.draws(at_most))
 
+    @interruptible()
     def predict(self, pairs: Pairs) -> np.ndarray:
         """The probability of a tie at each pair of labels, averaged over draws.
 
@@ -141,16 +160,22 @@ class Fit:
         located = self.network.locate_pairs(pairs)
         return prediction.expected_values(self.model.likelihood, self.arrays(), located)
 
+    @interruptible()
     def top_ties(
         self, k: int = 10, node: Hashable | None = None, *, draws: int = 200
     ) -> pd.DataFrame:
-        """The `k` likeliest pairs that have no observed tie, overall or at one node."""
+        """The `k` likeliest pairs that have no observed tie, overall or at one node.
+
+        A point estimate puts alike nodes on one spot, which makes their ties equally likely. Such
+        pairs are ranked by their shared partners (the Adamic-Adar index), and then by degree.
+        """
         located = None if node is None else self.network.locate([node])[0]
         arrays, k = self.arrays(draws), require_count("k", k)
         pairs, values = prediction.likeliest(self.model.likelihood, arrays, k, located)
         table = pd.DataFrame(self.network.label_pairs(pairs), columns=["source", "target"])
         return table.assign(expected=values)
 
+    @interruptible()
     def place(
         self,
         ties: Ties,
@@ -173,7 +198,7 @@ class Fit:
             unobserved,
             {} if attributes is None else attributes,
         )
-        motion = Motion(**_stacked(self.idata["alignment"], None))
+        motion = Motion(**stacked(self.idata["alignment"]))
         return newcomer.place(self.draws(aligned=False), motion, np.random.default_rng(random_seed))
 
     def _mixture(self) -> Mixture:
@@ -191,8 +216,8 @@ class Fit:
         """The probability that two nodes share a cluster, as an n × n table."""
         law, draws, index = self._mixture(), self.draws(1000, aligned=False), self.network.index
         require_memory(24 * len(index) ** 2, "The co-clustering table", "Use memberships().")
-        stacked = np.hstack(list(memberships(law, draws)))
-        shared = stacked @ stacked.T / len(draws["position"])
+        joined = np.hstack(list(memberships(law, draws)))
+        shared = joined @ joined.T / len(draws["position"])
         np.fill_diagonal(shared, 1)
         return pd.DataFrame(shared, index, index)
 
@@ -207,26 +232,34 @@ class Fit:
         spread = self._posterior.laplace_spread(values, self.diagnostics["approximate"])
         return pd.Series(spread, self.network.index, name="approximate_sd")
 
+    @interruptible()
     def pointwise_log_likelihood(self) -> xr.DataTree:
-        """A copy of `idata` with the log-likelihood of each observed dyad, for `arviz.loo`."""
-        likelihood, sizes = self.model.likelihood, self.idata["posterior"].sizes
-        size = 16 * self.network.n_dyads * sizes["chain"] * sizes["draw"]
-        require_memory(size, "A log-likelihood for every dyad and draw", "Use `compare`.")
-        pairs = self.network.observed_dyads()
-        y = likelihood.design.response(pairs)
-        values = likelihood.pointwise("log_probability", self.arrays(), pairs, y)
-        tree = self.idata.copy()
-        values = values.reshape(sizes["chain"], sizes["draw"], -1)
-        coords = {x: self.idata["posterior"][x] for x in ("chain", "draw")}
-        tree["log_likelihood"] = xr.Dataset({"ties": (("chain", "draw", "dyad"), values)}, coords)
-        tree["observed_data"] = xr.Dataset({"ties": ("dyad", y)})
-        return tree
+        """A copy of `idata` with the log-likelihood of each observed dyad, for `arviz.loo`.
+
+        The dimension `dyad` has its two labels as the coordinates `source` and `target`.
+        """
+        return dyads.with_log_likelihood(self.idata, self.model.likelihood, self.draws())
+
+    @interruptible()
+    def posterior_predictive(self, *, random_seed: Seed = None) -> xr.DataTree:
+        """A copy of `idata` with the observed dyads redrawn at each draw, for `arviz.plot_ppc_*`.
+
+        The dimension `dyad` is as in `pointwise_log_likelihood`.
+        """
+        rng = np.random.default_rng(random_seed)
+        return dyads.with_replicates(self.idata, self.model.likelihood, self.draws(), rng)
 
     def to_networkx(self) -> nx.Graph:
-        """The network, with the columns of `nodes` as node attributes."""
-        graph = self.network.to_networkx()
-        for label, row in zip(self.network.nodes, self.nodes.to_dict("records"), strict=True):
-            graph.nodes[label].update(row)
+        """The network, with the columns of `nodes` as node attributes.
+
+        A column whose name the network's own attributes have gets the prefix `fit_`.
+        """
+        graph, taken = self.network.to_networkx(), set(self.network.attributes)
+        for name, column in self.nodes.items():
+            while name in taken:
+                name = f"fit_{name}"
+            for label, value in zip(self.network.nodes, column.tolist(), strict=True):
+                graph.nodes[label][name] = value
         return graph
 
     def plot(self, **options: Any) -> Axes:
@@ -258,14 +291,19 @@ class Fit:
                 f"Pairs without ties were sampled, which moves a coordinate by about "
                 f"{self.diagnostics['position_error']:.2g}."
             )
+        if count := self.network.components.max():
+            limit = "radius" if "radius" in self.diagnostics else "prior"
+            lines.append(
+                f"The network has {count + 1:,} separate components. The data only keep them "
+                f"apart: how far is set by the {limit}."
+            )
         return "\n  ".join(lines)
 
 
-def _stacked(group: xr.DataTree, at_most: int | None) -> dict[str, np.ndarray]:
-    count = group.sizes["chain"] * group.sizes["draw"]
-    chosen: Any = slice(None)
-    if at_most is not None and require_count("draws", at_most) < count:
-        chosen = np.linspace(0, count - 1, at_most).astype(int)
-    return {
-        name: x.values.reshape(count, *x.shape[2:])[chosen] for name, x in group.data_vars.items()
-    }
+def _rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """A small parameter keeps its digits, in the columns that are on its scale."""
+    unitless = table.columns.str.match("ess|r_hat")
+    size = table["sd"] if "sd" in table else table.loc[:, ~unitless].abs().min(axis=1)
+    digits = _DIGITS_OF_SD - np.ceil(np.log10(size.where(size > 0, 1)))
+    decimals = np.where(unitless, _DEFAULT_DECIMALS, digits.clip(_DEFAULT_DECIMALS).values[:, None])
+    return (table * 10.0**decimals).round() / 10.0**decimals

@@ -1,10 +1,11 @@
 """Compiled walks over a sparse adjacency matrix, given as its CSR index arrays."""
 
 import numpy as np
-from numba import njit
+
+from bayeslpm.compiling import jit
 
 
-@njit(cache=True, nogil=True)
+@jit
 def hops_from(starts: np.ndarray, neighbours: np.ndarray, source: int) -> np.ndarray:
     """The geodesic distance to each node, or -1 where there is no path."""
     hops = np.full(len(starts) - 1, -1, dtype=np.int32)
@@ -20,7 +21,7 @@ def hops_from(starts: np.ndarray, neighbours: np.ndarray, source: int) -> np.nda
     return hops
 
 
-@njit(cache=True, nogil=True)
+@jit
 def geodesic_counts(starts: np.ndarray, neighbours: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """How many (source, node) pairs lie at each distance. Each bit of a word follows one source."""
     n = len(starts) - 1
@@ -45,7 +46,7 @@ def geodesic_counts(starts: np.ndarray, neighbours: np.ndarray, sources: np.ndar
     return counts
 
 
-@njit(cache=True, nogil=True)
+@jit
 def shared_partners(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """For each stored entry (i, j) of a symmetric matrix, the neighbours that i and j share."""
     counts = np.zeros(len(neighbours), dtype=np.int32)
@@ -67,7 +68,7 @@ def shared_partners(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     return counts
 
 
-@njit(cache=True, nogil=True)
+@jit
 def neighbour_medians(starts: np.ndarray, neighbours: np.ndarray, layout: np.ndarray) -> np.ndarray:
     """Each node moved to the median of its neighbours that have a place (are not NaN)."""
     moved = layout.copy()

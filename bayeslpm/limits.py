@@ -1,9 +1,8 @@
 """Stated limits, and the checks that refuse work past them."""
 
-import sys
 from numbers import Integral
 
-import psutil
+from bayeslpm.environment import available_memory
 
 MAX_NODES = 50_000_000
 MAX_DIM = 64
@@ -21,12 +20,7 @@ def require_count(name: str, value: object, low: int = 1, high: int | None = Non
 
 def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
     """Refuse a job before it starts if it cannot fit in the memory left to this process."""
-    available = psutil.virtual_memory().available
-    if sys.platform == "linux":
-        process = psutil.Process()
-        cap, _ = process.rlimit(psutil.RLIMIT_AS)
-        if cap != psutil.RLIM_INFINITY:
-            available = min(available, cap - process.memory_info().vms)
+    available = available_memory()
     if n_bytes > available:
         raise MemoryError(
             f"{purpose} needs about {n_bytes / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB "

@@ -40,6 +40,14 @@ class Link(Component):
     equation: ClassVar[str] = "logit K(|z_i - z_j|)"
     translates: ClassVar[bool]
     """Whether shifting every position leaves the link unchanged."""
+    degree: ClassVar[float] = 1
+    """The power of the positions' scale by which eta grows."""
+    has_additive_intercept: ClassVar[bool] = False
+
+    @property
+    def has_given_intercept(self) -> bool:
+        """Whether an intercept was fixed or given a prior, and not left to the default."""
+        return False
 
     def predictor(
         self, first: Point, second: Point, softening: TensorVariable, **values: Any
@@ -50,6 +58,16 @@ class Link(Component):
     def signature(self, dim: int) -> tuple[int, int]:
         """How many coordinates count positively, and how many negatively."""
         return dim, 0
+
+    def resolve_dim(self, dim: int | None) -> int:
+        """The dimension of the positions: `dim`, or else the link's own, or else 2."""
+        own = sum(self.signature(2 if dim is None else require_count("dim", dim, 1, MAX_DIM)))
+        if dim not in (None, own):
+            raise ValueError(
+                f"{self!r} has {own} coordinates, but `dim` is {dim}. Leave `dim` out (or pass "
+                "dim=None), and choose the dimension through the link."
+            )
+        return own
 
 
 class DistanceLink(Link):
@@ -74,6 +92,12 @@ class DistanceLink(Link):
 class _Intercept(Link):
     intercept: Parameter | None = parameter()
 
+    has_additive_intercept = True
+
+    @property
+    def has_given_intercept(self) -> bool:
+        return self.intercept is not None
+
     def defaults(self, scale: Scale) -> dict[str, Parameter]:
         return {"intercept": Prior("Normal", mu=scale.centre, sigma=3 * scale.unit)}
 
@@ -91,6 +115,7 @@ class LogisticSquared(_Intercept, DistanceLink):
     """K(x) = expit(intercept - x²)."""
 
     equation = "intercept - |z_i - z_j|^2"
+    degree = 2
 
     def log_odds(self, x: TensorVariable, **values: Any) -> TensorVariable:
         return values["intercept"] - pt.sqr(x)
@@ -104,6 +129,7 @@ class Gaussian(DistanceLink):
     length: Parameter = parameter(1.0, low=0)
 
     equation = "logit(tau * exp(-(|z_i - z_j| / length)^2))"
+    degree = 2
 
     def defaults(self, scale: Scale) -> dict[str, Parameter]:
         return {"tau": Prior("Beta", alpha=2, beta=2)}
@@ -121,6 +147,7 @@ class Polynomial(DistanceLink):
     length: Parameter = parameter(1.0, low=0)
 
     equation = "logit((c + (|z_i - z_j| / length)^2)^-q)"
+    degree = np.inf  # Far apart, eta follows only the logarithm of the distance.
 
     def defaults(self, scale: Scale) -> dict[str, Parameter]:
         return {"c": Prior("Pareto", alpha=3, m=1), "q": Prior("Gamma", alpha=4, beta=2)}
@@ -168,6 +195,10 @@ class Custom(DistanceLink):
     def parameters(self) -> dict[str, Parameter]:
         return dict(self.given)
 
+    @property
+    def has_given_intercept(self) -> bool:
+        return "intercept" in self.given
+
     def log_odds(self, x: TensorVariable, **values: Any) -> TensorVariable:
         if self.gives == "log_odds":
             return pt.as_tensor(self.formula(x, **values)).astype("float64")
@@ -213,6 +244,14 @@ class Scaled(DistanceLink):
     def parameters(self) -> dict[str, Parameter]:
         return self.link.parameters | super().parameters
 
+    @property
+    def degree(self) -> float:  # type: ignore[override]
+        return self.link.degree
+
+    @property
+    def has_given_intercept(self) -> bool:
+        return self.link.has_given_intercept
+
     def log_probability(self, x: TensorVariable, **values: Any) -> TensorVariable:
         log_s = pt.log(values.pop("s"))
         return pt.minimum(log_s + self.link.log_probability(x, **values), 0.0)
@@ -223,6 +262,7 @@ class Bilinear(_Intercept):
 
     equation = "intercept + z_i . z_j"
     translates = False
+    degree = 2
 
     def predictor(
         self, first: Point, second: Point, softening: TensorVariable, **values: Any

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -19,11 +20,14 @@ from bayeslpm import positions as laws
 from bayeslpm.covariates import Covariate, Dyadic
 from bayeslpm.families import Bernoulli, Family
 from bayeslpm.fit import ConvergenceWarning, Fit
+from bayeslpm.inference.adoption import adopt_draws
 from bayeslpm.inference.chain import Plan
+from bayeslpm.inference.existence import unbounded_parameters
 from bayeslpm.inference.optimise import Search, find_mode
 from bayeslpm.inference.posterior import Posterior
-from bayeslpm.inference.results import as_tree, tidy
+from bayeslpm.inference.results import as_json, as_tree, tidy
 from bayeslpm.inference.sampling import sample_posterior
+from bayeslpm.interrupts import interruptible
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.links import Link
 from bayeslpm.network import Network
@@ -32,6 +36,9 @@ from bayeslpm.positions import Arrivals, PositionLaw
 from bayeslpm.positions.exchangeable import variance_prior
 from bayeslpm.priors import Parameter, is_fixed, show
 from bayeslpm.simulation import Simulation, draw_network
+
+# For callers that report on convergence themselves. Warning filters are not safe among threads.
+QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -45,7 +52,7 @@ class Model:
     Parameters
     ----------
     data : A `Network`, or whatever `as_network` takes.
-    dim : The dimension of the positions.
+    dim : The dimension of the positions: 2, unless the link has its own.
     link : From `links`. The default is `Logistic()`.
     positions : From `positions`. The default is `Gaussian()`.
     family : From `families`, or its name.
@@ -55,12 +62,12 @@ class Model:
     """
 
     posterior: Posterior
-    covariates: tuple[Covariate | Dyadic, ...]
+    _given: dict[str, Any]
 
     def __init__(
         self,
         data: Any,
-        dim: int = 2,
+        dim: int | None = None,
         *,
         link: Link | None = None,
         positions: PositionLaw | None = None,
@@ -83,8 +90,20 @@ class Model:
             else sociality
         )
         laws.Gaussian(variance)  # Checks that it is a valid variance.
-        posterior = Posterior(likelihood, law.with_defaults(likelihood.scale), variance)
-        vars(self).update(posterior=posterior, covariates=covariates)
+        posterior = Posterior(likelihood, law.with_defaults(likelihood.position_scale), variance)
+        given = {
+            "dim": dim,
+            "link": link,
+            "positions": positions,
+            "family": family,
+            "covariates": covariates,
+            "sociality": sociality,
+        }
+        vars(self).update(posterior=posterior, _given=given)
+
+    @property
+    def covariates(self) -> tuple[Covariate | Dyadic, ...]:
+        return self._given["covariates"]
 
     @property
     def likelihood(self) -> Likelihood:
@@ -126,13 +145,11 @@ class Model:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The arguments after `data` that make this model, with every default filled in."""
-        names = ("dim", "link", "positions", "family", "covariates")
-        sociality = self.posterior.effect_variance if self.sociality else False
-        return {name: getattr(self, name) for name in names} | {"sociality": sociality}
+        """The arguments after `data`, as they were given: defaults are left out."""
+        return dict(self._given)
 
     def replace(self, data: Any = None, **options: Any) -> Model:
-        """The same model with other data, or with some arguments changed."""
+        """The model built afresh with other data, or with some arguments changed."""
         return Model(self.network if data is None else data, **self.options | options)
 
     def variants(self, **choices: Iterable[Any]) -> dict[str, Model]:
@@ -141,18 +158,25 @@ class Model:
         >>> list(lpm.Model(nx.karate_club_graph()).variants(dim=[1, 2]))
         ['dim=1', 'dim=2']
         """
-        combinations = [dict(zip(choices, x, strict=True)) for x in product(*choices.values())]
-        return {
-            ", ".join(f"{name}={value!r}" for name, value in options.items()): self.replace(
-                **options
-            )
-            for options in combinations
-        }
+        models, seen = {}, Counter[str]()
+        for combination in product(*choices.values()):
+            options = dict(zip(choices, combination, strict=True))
+            name = ", ".join(f"{key}={value!r}" for key, value in options.items())
+            seen[name] += 1  # Two custom links can print alike.
+            models[name + f" ({seen[name]})" * (seen[name] > 1)] = self.replace(**options)
+        return models
 
     def to_pymc(self, fused: bool = True) -> pm.Model:
         """A fresh PyMC model. With `fused=False`, the dyads are an ordinary observed variable."""
         return self.posterior.to_pymc(fused)
 
+    def adopt(self, idata: xr.DataTree) -> Fit:
+        """A `Fit`, aligned and diagnosed, from the draws that any sampler made of `to_pymc()`."""
+        with interruptible(), using_cores(None):
+            tree, report = adopt_draws(self.posterior, idata)
+        return self._finish(tree, report | {"method": "adopted"}, "Run the sampler for longer.")
+
+    @interruptible()
     def log_likelihood(self, position: Any, **parameters: Any) -> float:
         """The exact log-likelihood, with each observed dyad counted once.
 
@@ -170,6 +194,7 @@ class Model:
             raise ValueError(f"`{name}` must be finite, with shape {shape}; got {layout.shape}.")
         return layout
 
+    @interruptible()
     def simulate(self, *, random_seed: Seed = None) -> Simulation:
         """A network on the same nodes, with every parameter drawn from its prior."""
         rng = np.random.default_rng(random_seed)
@@ -222,7 +247,8 @@ class Model:
         """The maximum of the likelihood with every |z_i| ≤ `radius`. Options are as in `find_map`.
 
         Free link parameters and coefficients lose their priors; node effects keep theirs. With no
-        `radius`, a position law with fixed parameters supplies G(n).
+        `radius`, a position law with fixed parameters supplies G(n). Where the likelihood has no
+        maximum, as on an empty network, the fit is not converged and says why.
         """
         radius = self.positions.bound(self.network.n_nodes, self.dim) if radius is None else radius
         if not is_fixed(radius):
@@ -231,7 +257,12 @@ class Model:
         posterior = self.posterior.restricted(radius)
         tree, report = self._optimise(posterior, search, cores, executor, random_seed)
         report |= {"method": "restricted_mle", "radius": float(radius)}
-        return self._finish(tree, report, "Raise `max_iterations`.")
+        if not (names := unbounded_parameters(self.likelihood)):
+            return self._finish(tree, report, "Raise `max_iterations`.")
+        report["problems"] = [
+            f"No maximum exists: the likelihood keeps rising as {', '.join(names)} runs off."
+        ]
+        return self._finish(tree, report, "Fix or drop what runs off, or use find_map().")
 
     def _start(self, start: Any) -> np.ndarray | None:
         return None if start is None else self._layout(start, "start")
@@ -244,7 +275,7 @@ class Model:
         executor: Executor | None,
         seed: Seed,
     ) -> tuple[xr.DataTree, dict[str, Any]]:
-        with using_cores(cores):
+        with interruptible(), using_cores(cores):
             values, report = find_mode(posterior, search, np.random.default_rng(seed), executor)
         draws = tidy(posterior, {name: np.asarray(x)[None] for name, x in values.items()})
         return as_tree(posterior, draws, 1, {}), report
@@ -275,32 +306,28 @@ class Model:
         plan = Plan(draws, tune, chains, max_draws, target_accept)
         rng = np.random.default_rng(random_seed)
         with using_cores(cores):
-            result = sample_posterior(self.posterior, plan, rng, progressbar, executor)
-            tree = as_tree(self.posterior, result.draws, result.chains, result.statistics)
-        rhats = [None if np.isnan(x) else round(x, 4) for x in result.diagnosis.node_rhat.tolist()]
-        report: dict[str, Any] = {
-            "method": "nuts",
-            "problems": result.diagnosis.problems,
-            "node_rhat": rhats,
-        }
-        report["unstable"] = result.diagnosis.unstable
+            tree, report = sample_posterior(self.posterior, plan, rng, progressbar, executor)
         remedy = (
             f"{'Leave out `draws`' if draws else 'Raise `max_draws`'} to sample for longer. If the "
             "same nodes stay unstable they fit in several places: see plots.chains(fit), and try "
             "a higher `dim`."
         )
-        return self._finish(tree, report | result.report, remedy)
+        return self._finish(tree, {"method": "nuts"} | report, remedy)
 
     def _finish(self, tree: xr.DataTree, report: dict[str, Any], remedy: str) -> Fit:
-        tree.attrs["diagnostics"] = json.dumps(report)
-        if report["problems"]:
+        tree.attrs["diagnostics"] = as_json(report)
+        if report["problems"] and not QUIET.get():
             message = "\n  ".join(["The fit has not converged.", *report["problems"], remedy])
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return Fit(self, tree)
 
     def __repr__(self) -> str:
         likelihood, effects = self.likelihood, self.likelihood.effects
-        terms = [self.link.equation, *(f"coefficient * {x}" for x in likelihood.covariate_names)]
+        regression = likelihood.regression
+        columns = zip(regression.names, regression.origins, strict=True)
+        measured = (f"({name} - {show(origin)})" if origin else name for name, origin in columns)
+        terms = [self.link.equation, *(f"coefficient * {x}" for x in measured)]
+        where = {"intercept": ", at the covariates' means"} if regression.anchors.any() else {}
         terms += [f"{effects[0]}_i", f"{effects[-1]}_j"] if effects else []
         priors = self.posterior.parameters
         priors |= {f"coefficient[{name}]": x for name, x in likelihood.coefficients.items()}
@@ -310,7 +337,10 @@ class Model:
             f"link: {self.link!r}" if not priors.keys() & {"intercept"} else None,
             f"z_i ~ {self.positions!r}, in {self.dim} dimension{'s' * (self.dim > 1)}",
             *(f"{name}_i ~ Normal(0, {name}_variance)" for name in effects),
-            *(f"{name} {'=' if is_fixed(x) else '~'} {show(x)}" for name, x in priors.items()),
+            *(
+                f"{name} {'=' if is_fixed(x) else '~'} {show(x)}{where.get(name, '')}"
+                for name, x in priors.items()
+            ),
         ]
         read = repr(self.network)
         if (self.family.response(self.network.weights) != self.network.weights).any():

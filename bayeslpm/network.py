@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from bayeslpm.limits import require_count
 
@@ -152,6 +153,12 @@ class Network:
         return np.bincount(self.edges.ravel(), minlength=self.n_nodes)
 
     @cached_property
+    def components(self) -> np.ndarray:
+        """Each node's component, whatever the ties' direction, numbered from the largest."""
+        _, labels = connected_components(self.adjacency(), directed=False)
+        return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+
+    @cached_property
     def _numbers(self) -> dict[Hashable, int]:
         return {label: number for number, label in enumerate(self.nodes)}
 
@@ -261,11 +268,14 @@ class Network:
         )
 
     def to_networkx(self) -> nx.Graph:
-        """A networkx graph with the weights and node attributes."""
+        """A networkx graph with the weights, the node attributes, and any sides as `bipartite`."""
         import networkx as nx
 
         graph = nx.DiGraph() if self.directed else nx.Graph()
         graph.add_nodes_from(self.nodes)
+        if self.side is not None:
+            sides = zip(self.nodes, self.side.astype(int).tolist(), strict=True)
+            nx.set_node_attributes(graph, dict(sides), "bipartite")
         for name, column in self.attributes.items():
             nx.set_node_attributes(graph, column.dropna().to_dict(), name)
         ties = zip(self.label_pairs(self.edges), self.weights.tolist(), strict=True)

@@ -1,6 +1,5 @@
 """Predictions averaged over draws, without ever holding an n × n array."""
 
-from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp
@@ -12,6 +11,8 @@ from bayeslpm.parallel import thread_map
 type Arrays = tuple[np.ndarray, np.ndarray]
 
 _VALUES_AT_ONCE = 2_000_000
+# A search places nodes to about this much of eta's unit, so finer differences are noise.
+_RESOLUTION = 0.002
 
 
 def _average(
@@ -45,21 +46,28 @@ def log_predictive(
 def likeliest(
     likelihood: Likelihood, arrays: Arrays, k: int, node: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The k pairs without an observed tie that have the largest expected values."""
-    network, score = likelihood.network, partial(expected_values, likelihood, arrays)
-    blocks = network.dyad_blocks() if node is None else [network.dyads_of(node)]
-    best, scores = network.edges[:0], np.empty(0)
-    for pairs in blocks:
-        values = score(pairs)
-        contenders = np.flatnonzero(values >= (scores[-1] if len(scores) == k else -np.inf))
-        contenders = contenders[network.values_at(pairs[contenders]) == 0]
-        best, scores = (
-            np.concatenate([best, pairs[contenders]]),
-            np.append(scores, values[contenders]),
-        )
-        top = np.argsort(-scores, kind="stable")[:k]
-        best, scores = best[top], scores[top]
-    return best, scores
+    """The k pairs without an observed tie that have the largest expected values, and those."""
+    network, best, floor = likelihood.network, likelihood.network.edges[:0], -np.inf
+    adjacency = network.adjacency(symmetric=True)
+    rarity = 1 / np.log(2 + network.degrees)
+
+    def merits(pairs: np.ndarray) -> np.ndarray:
+        if len(arrays[0]) > 1:
+            return expected_values(likelihood, arrays, pairs)
+        eta = likelihood.pointwise("eta", arrays, pairs)[0] - likelihood.scale.centre
+        return np.round(eta / likelihood.scale.unit / _RESOLUTION)
+
+    for block in network.dyad_blocks() if node is None else [network.dyads_of(node)]:
+        values = merits(block)
+        new = np.flatnonzero(values >= floor)
+        new = new[network.values_at(block[new]) == 0]
+        pairs, scores = np.concatenate([best, block[new]]), np.append(merits(best), values[new])
+        floor = np.partition(scores, -k)[-k] if len(scores) >= k else floor
+        pairs, scores = pairs[scores >= floor], scores[scores >= floor]
+        # A mode puts alike nodes on one spot. Adamic and Adar's index then tells them apart.
+        shared = (adjacency[pairs[:, 0]] * adjacency[pairs[:, 1]]) @ rarity
+        best = pairs[np.lexsort((-network.degrees[pairs].prod(axis=1), -shared, -scores))[:k]]
+    return best, expected_values(likelihood, arrays, best)
 
 
 def auc(tied: np.ndarray, scores: np.ndarray) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
@@ -11,11 +12,18 @@ from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 from pytensor.tensor import TensorVariable
 
+from bayeslpm.parallel import ProcessSetting
+
 # For graphs that run once or on whole arrays, compiling would take longer than running.
 INTERPRETED = Mode(linker="py", optimizer=None)
+# Graphs are built in double precision, whatever floatX the user has chosen for other models.
+double_precision = ProcessSetting(lambda: pytensor.config.change_flags(floatX="float64"))
+# PyMC's predictive sampling takes every run-time input for data that changed since the fit.
+CONSTANT_INPUTS: ContextVar[bool] = ContextVar("constant_inputs", default=False)
 
 
 @runtime_checkable
@@ -30,7 +38,9 @@ type Values = Mapping[str, Any]
 def as_input(value: Any) -> TensorVariable:
     """A number as a run-time input, so that compiled code serves every value of it."""
     array = np.asarray(value, dtype=np.float64)
-    return pytensor.shared(array, shape=array.shape)
+    return (
+        pt.constant(array) if CONSTANT_INPUTS.get() else pytensor.shared(array, shape=array.shape)
+    )
 
 
 def is_fixed(parameter: Any) -> bool:
@@ -98,6 +108,7 @@ def show(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, Real) else getattr(value, "__name__", repr(value))
 
 
+@double_precision
 def draw(parameter: Parameter, rng: np.random.Generator, size: int | None = None) -> np.ndarray:
     """Draws from a parameter's prior; a fixed parameter is repeated."""
     if is_fixed(parameter):

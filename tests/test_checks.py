@@ -106,6 +106,39 @@ def test_sampling_absent_pairs_gives_the_same_score(monkeypatch):
     assert sampled["elpd"] == pytest.approx(full["elpd"], rel=0.01)
 
 
+@pytest.mark.parametrize("most_scored", [10**6, 0])
+def test_a_pairs_two_ties_are_held_out_together(most_scored, monkeypatch):
+    monkeypatch.setattr(comparison, "_MOST_DYADS_SCORED", most_scored)
+    graph, hidden = nx.gnp_random_graph(150, 0.02, seed=1, directed=True), []
+    replace = lpm.Model.replace
+
+    def watched(model, network):
+        hidden.append(set(network.label_pairs(network.missing)))
+        return replace(model, network)
+
+    monkeypatch.setattr(lpm.Model, "replace", watched)
+    model = lpm.Model(graph, positions=lpm.positions.Gaussian(1.0))
+    table = lpm.compare({"m": model}, folds=3, method="map", restarts=1, random_seed=1)
+    assert all(fold == {(v, u) for u, v in fold} for fold in hidden) and len(hidden) == 3
+    assert set(graph.edges) <= set.union(*hidden) and not set.intersection(*hidden)
+    assert (sum(map(len, hidden)) == 150 * 149) == bool(most_scored)
+    assert table.attrs["method"] == "map" and "3 folds by map" in table.to_string()
+
+
+def test_a_model_that_never_converged_is_not_ranked(karate, monkeypatch):
+    find_map = lpm.Model.find_map
+    monkeypatch.setattr(
+        lpm.Model,
+        "find_map",
+        lambda model, **x: find_map(model, max_iterations=3 if model.dim == 2 else 2000, **x),
+    )
+    models = karate.replace(positions=lpm.positions.Gaussian(1.0)).variants(dim=[2, 1])
+    with pytest.warns(lpm.ConvergenceWarning, match=r"No fold converged for \['dim=2'\]") as caught:
+        table = lpm.compare(models, folds=2, method="map", random_seed=1)
+    assert table["tied"].to_dict() == {"dim=1": True, "dim=2": False} and len(caught) == 1
+    assert list(table.index) == ["dim=1", "dim=2"] and table["elpd_diff"].iloc[0] == 0
+
+
 def test_compare_refuses_different_data(karate):
     with pytest.raises(ValueError, match="other data"):
         lpm.compare({"ties": karate, "counts": karate.replace(family="poisson")})

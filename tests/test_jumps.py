@@ -98,6 +98,4 @@ def test_nutpie_runs_on_the_geometrys_own_scales():
         {"position": truth.positions, "intercept": 1.0, "position_variance": 4.0}
     )
     tuning = nuts.Tuning(40, 0.8, masses=False)
-    assert (
-        nuts.run_nuts(landscape, point, tuning, 20, rng, nuts.Watcher())["step_size"].min() > 0.15
-    )
+    assert nuts.run_nuts(landscape, point, tuning, 20, rng)["step_size"].min() > 0.15

@@ -1,8 +1,10 @@
+import inspect
 import subprocess
 import sys
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
@@ -101,6 +103,60 @@ def test_default_coefficient_priors_follow_the_scale():
         for unit in (1, 1000)
     )
     assert small.arguments["sigma"] == pytest.approx(1000 * large.arguments["sigma"])
+
+
+def test_covariates_means_and_spreads_match_brute_force():
+    rng, missing = np.random.default_rng(0), [(0, 1), (4, 2), (7, 1500)]
+    for n, tolerance in [(40, 1e-9), (1600, 1e-3)]:
+        a, x = rng.gamma(2, size=n), np.add.outer(*[rng.random(n) * (rng.random(n) < 0.1)] * 2)
+        table = pd.DataFrame({"a": a, "b": a // 1})
+        network = lpm.as_network(nx.empty_graph(n), nodes=table, missing=missing[: 2 + (n > 40)])
+        terms = [covariates.AbsDiff("a"), covariates.Sum("a"), covariates.Match("b")]
+        found = lpm.Likelihood(network, covariates=[*terms, covariates.Dyadic(x)]).regression
+        i, j = network.observed_dyads().T
+        columns = np.array([abs(a[i] - a[j]), a[i] + a[j], a[i] // 1 == a[j] // 1, x[i, j]])
+        np.testing.assert_allclose(found.means, columns.mean(axis=1), rtol=tolerance)
+        np.testing.assert_allclose(
+            3 / found.default_sigmas, columns.std(axis=1), rtol=5 * tolerance
+        )
+
+
+CHOICES = {
+    "data": [
+        attributed(),
+        lpm.as_network(840 * attributed(seed=1).adjacency(), nodes=attributed().attributes),
+    ],
+    "dim": [None, 3],
+    "link": [None, links.Bilinear(), links.Gaussian(), links.Krein(2, 1), links.Logistic(0.5)],
+    "positions": [None, lpm.positions.Mixture(2), lpm.positions.Ball()],
+    "family": ["bernoulli", "normal", lpm.families.NegativeBinomial()],
+    "covariates": [(), [covariates.Sum("age")], [covariates.Match("team", 1.0)]],
+    "sociality": [False, True, 0.5],
+}
+ARGUMENTS = st.fixed_dictionaries({name: st.sampled_from(x) for name, x in CHOICES.items()})
+
+
+def test_the_choices_cover_every_argument():
+    assert list(CHOICES) == list(inspect.signature(lpm.Model).parameters)
+
+
+@pytest.mark.parametrize("name", CHOICES)
+@given(before=ARGUMENTS, after=ARGUMENTS)
+def test_replace_builds_the_model_afresh(name, before, after):
+    replaced, fresh = (
+        lpm.Model(**before).replace(**{name: after[name]}),
+        lpm.Model(**before | {name: after[name]}),
+    )
+    assert repr(replaced) == repr(fresh) and replaced.options == fresh.options
+    assert replaced.posterior.parameters == fresh.posterior.parameters
+
+
+def test_variants_are_the_models_that_they_name():
+    with pytest.raises(ValueError, match=r"Krein.*2 coordinates, but `dim` is 1"):
+        lpm.Model(KARATE, link=links.Krein(1, 1)).variants(dim=[1, 2, 3])
+    assert lpm.Model(KARATE, link=links.Krein(2, 1)).replace(link=None).dim == 2
+    alike = [links.Custom(log_odds=lambda x: -x), links.Custom(log_odds=lambda x: -2 * x)]
+    assert [x.link for x in lpm.Model(KARATE).variants(link=alike).values()] == alike
 
 
 def test_the_plain_model_works_with_pymc_tools():

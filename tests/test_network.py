@@ -72,6 +72,19 @@ def test_two_mode_matrix():
     assert (network.n_dyads, network.edges.tolist()) == (6, [[0, 2], [0, 4], [1, 3]])
 
 
+def test_the_bipartite_attribute_is_obeyed_where_it_splits_every_edge():
+    graph = nx.davis_southern_women_graph()
+    one_mode = lpm.as_network(graph, bipartite=False)
+    assert (lpm.Model(graph).network.n_dyads, lpm.Model(one_mode).network.n_dyads) == (252, 496)
+    assert lpm.as_network(one_mode, missing=[("E1", "E2")]).n_dyads == 495
+    assert lpm.as_network(nx.DiGraph(graph), directed=False).n_dyads == 252
+    with pytest.raises(ValueError, match="directed=False, or bipartite=False"):
+        lpm.as_network(nx.DiGraph(graph))
+    graph.add_edge("E1", "E2")
+    assert lpm.as_network(graph).n_dyads == 496
+    assert lpm.as_network(lpm.as_network(nx.path_graph(3), bipartite=[1]).to_networkx()).bipartite
+
+
 def test_networks_are_immutable():
     network = lpm.as_network(nx.karate_club_graph())
     network.attributes.pop("club")

@@ -7,6 +7,7 @@ from helpers import distances, position_error
 
 import bayeslpm as lpm
 from bayeslpm import links, positions
+from bayeslpm.covariates import Match
 from bayeslpm.inference import reflections
 from bayeslpm.inference.ascent import SampledAscent
 from bayeslpm.inference.landscape import Landscape
@@ -57,6 +58,37 @@ def test_the_restricted_mle_reaches_the_boundary_and_has_no_prior():
     assert norms.max() <= 3 + 1e-12 and norms[-1] == pytest.approx(3, abs=1e-3)
     # With no prior, the intercept's score equation makes the expected edges the observed ones.
     assert fit.predict(itertools.combinations(graph, 2)).sum() == pytest.approx(78, abs=0.1)
+
+
+def with_clubs(graph):
+    nx.set_node_attributes(graph, {node: node % 2 for node in graph}, "club")
+    return graph
+
+
+@pytest.mark.parametrize(
+    ("graph", "options", "culprit"),
+    [
+        (nx.empty_graph(8), {}, "intercept"),
+        (nx.complete_graph(8), {}, "intercept"),
+        (nx.empty_graph(8), {"link": links.Gaussian()}, "tau"),
+        (with_clubs(nx.cycle_graph(10)), {"covariates": [Match("club")]}, "match_club"),
+    ],
+)
+def test_a_restricted_mle_that_does_not_exist_is_not_converged(graph, options, culprit):
+    with pytest.warns(lpm.ConvergenceWarning, match=f"No maximum exists.*{culprit}"):
+        assert not lpm.Model(graph, **options).restricted_mle(3.0, random_seed=1).converged
+
+
+@pytest.mark.parametrize(
+    ("graph", "options"),
+    [
+        (nx.empty_graph(8), {"link": links.Logistic(0.0)}),
+        (nx.complete_graph(8), {"family": "poisson"}),
+        (nx.karate_club_graph(), {"covariates": [Match("club")]}),
+    ],
+)
+def test_a_restricted_mle_that_exists_converges(graph, options):
+    assert lpm.Model(graph, **options).restricted_mle(3.0, random_seed=1).converged
 
 
 def found_and_ideal(n, link, law, seed):

@@ -142,6 +142,7 @@ def test_krein_draws_are_aligned_through_boosts():
     np.testing.assert_allclose((aligned[0] * signs) @ aligned[0].T, (z * signs) @ z.T, atol=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:No fold converged for ..distance")
 def test_krein_converges_and_beats_distance_when_opposites_attract():
     network = Roots.from_block_model([[0.05, 0.5], [0.5, 0.1]]).sample(60, random_seed=1).network
     krein = lpm.Model(network, link=lpm.links.Krein(1, 1))

@@ -1,6 +1,4 @@
-import _thread
 import itertools
-import threading
 
 import arviz as az
 import networkx as nx
@@ -12,7 +10,7 @@ from scipy import special
 
 import bayeslpm as lpm
 from bayeslpm import Prior, covariates, links, positions
-from bayeslpm.inference import chain, geometry
+from bayeslpm.inference import geometry
 from bayeslpm.inference.diagnostics import diagnose
 from bayeslpm.inference.landscape import Landscape
 
@@ -34,7 +32,8 @@ def latentnet_model(saved):
         terms = [
             covariates.AbsDiff("wealth", Prior("Normal", mu=0, sigma=prior["beta_var"][1] ** 0.5))
         ]
-    return lpm.Model(graph, positions=law, covariates=terms)
+    link = links.Logistic(Prior("Normal", mu=0, sigma=prior["beta_var"][0] ** 0.5))
+    return lpm.Model(graph, link=link, positions=law, covariates=terms)
 
 
 REFERENCES = ["karate", "samplike", "flomarriage", "samplike_G3"]
@@ -162,22 +161,6 @@ def test_sampling_goes_on_until_its_budget_and_thins(karate, monkeypatch):
         fit = karate.sample(max_draws=8000, chains=2, **QUIET)
     assert (fit.diagnostics["draws"], fit.diagnostics["thinning"]) == (8000, 4)
     assert fit.idata["posterior"].sizes["draw"] == 2000
-
-
-def test_an_interrupt_keeps_the_finished_draws(karate, monkeypatch):
-    record, once = chain.Chain.record, threading.Lock()
-
-    def interrupt_after_a_stretch(running, stretch):
-        record(running, stretch)
-        if once.acquire(blocking=False):
-            _thread.interrupt_main()
-
-    monkeypatch.setattr(chain, "_VALUES_IN_A_STRETCH", 1)
-    monkeypatch.setattr(chain.Chain, "record", interrupt_after_a_stretch)
-    with pytest.warns(lpm.ConvergenceWarning, match="interrupted"):
-        fit = karate.sample(100_000, cores=2, **QUIET)
-    assert 0 < fit.idata["posterior"].sizes["draw"] < 100_000
-    assert np.isfinite(fit.draws()["position"]).all()
 
 
 def test_isolates_and_odd_labels():
@@ -330,14 +313,40 @@ def test_a_twin_is_placed_near_its_original(karate_fit):
     assert np.linalg.norm(placed.position - karate_fit.positions.loc[33]) < 0.7
 
 
-def test_top_ties_match_brute_force(karate_map):
+def test_top_ties_match_brute_force(karate_fit):
     absent = list(nx.non_edges(nx.karate_club_graph()))
-    scores = pd.Series(karate_map.predict(absent), absent).sort_values(ascending=False)
-    assert karate_map.top_ties(5)["expected"].tolist() == pytest.approx(scores.head(5).tolist())
-    own = scores[[9 in pair for pair in scores.index]]
-    assert karate_map.top_ties(3, node=9)["expected"].tolist() == pytest.approx(
-        own.head(3).tolist()
-    )
+    scores = pd.Series(karate_fit.predict(absent), absent).sort_values(ascending=False)
+    for k, node, wanted in [(5, None, scores), (3, 9, scores[[9 in x for x in scores.index]])]:
+        found = karate_fit.top_ties(k, node, draws=10**6)["expected"]
+        assert found.tolist() == pytest.approx(wanted.head(k).tolist())
+
+
+def test_a_point_estimate_ranks_coincident_pairs_by_shared_partners():
+    """Two hubs and their followers: the mode puts all of one kind on one spot."""
+    graph = nx.complete_bipartite_graph(2, 12)
+    graph.add_edges_from([(20, 2), (20, 3), (20, 4), (21, 2), (21, 3)])
+    model = lpm.Model(lpm.as_network(graph, bipartite=False), positions=positions.Gaussian(1e-6))
+    fit = lpm.Fit(model, model.find_map(random_seed=1).idata.copy(deep=True))
+    fit.idata["posterior"]["position"][:] = np.random.default_rng(0).normal(0, 1e-9, (16, 2))
+    top = fit.top_ties(4)
+    assert list(zip(top["source"], top["target"], strict=True))[:2] == [(0, 1), (2, 3)]
+    assert top["expected"].tolist() == pytest.approx(fit.predict(top))
+
+
+def test_a_small_coefficient_keeps_its_digits():
+    graph = nx.karate_club_graph()
+    nx.set_node_attributes(graph, {node: 1e7 * k for node, k in graph.degree}, "wealth")
+    fit = lpm.Model(graph, covariates=[covariates.Sum("wealth")]).sample(**QUIET)
+    row, draws = fit.summary().loc["coefficient[sum_wealth]"], fit.draws()["coefficient"]
+    assert [row["mean"], row["sd"]] == pytest.approx([draws.mean(), draws.std()], rel=0.05, abs=0)
+    assert f"{row['mean']:.6e}" in repr(fit.summary())
+
+
+def test_a_fit_points_out_separate_components(karate_map):
+    graph = nx.disjoint_union_all([nx.path_graph(2), nx.karate_club_graph(), nx.cycle_graph(3)])
+    fit = lpm.Model(graph).find_map(random_seed=1)
+    assert "3 separate components" in repr(fit) and "component" not in repr(karate_map)
+    assert fit.nodes["component"].tolist() == [2] * 2 + [0] * 34 + [1] * 3
 
 
 def test_pointwise_log_likelihood_sums_to_the_whole(karate, karate_fit):

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import json
 import signal
 import subprocess
 import sys
@@ -13,7 +14,6 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 import pytest
-import xarray as xr
 
 import bayeslpm as lpm
 from bayeslpm import cli, report
@@ -99,26 +99,55 @@ def test_every_component_is_saved_and_a_custom_link_is_checked(tmp_path):
         lpm.load(path, link=link(3))
 
 
-def test_a_failed_or_killed_save_leaves_the_earlier_file(karate_map, tmp_path, monkeypatch):
+@pytest.mark.skipif(sys.platform == "win32", reason="limits the size of files as POSIX does")
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_full_disk_or_a_kill_leaves_the_earlier_file(killed, karate_fit, tmp_path):
     path = tmp_path / "fit.nc"
-    karate_map.save(path)
+    karate_fit.save(path)
     before = path.read_bytes()
-    script = (
-        "import os, sys, xarray, bayeslpm as lpm\n"
-        "def die(tree, path, **_): path.write_bytes(b'half'); os.kill(os.getpid(), 9)\n"
-        "xarray.DataTree.to_netcdf = die\n"
-        "lpm.load(sys.argv[1]).save(sys.argv[1])"
-    )
-    assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGKILL
-
-    def fail(tree, path, **_):
-        path.write_bytes(b"half")
-        raise OSError("disk full")
-
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
-    with pytest.raises(OSError, match="disk full"):
-        karate_map.save(path)
+    script = f"""
+import resource, signal, sys, pytest, bayeslpm as lpm
+fit = lpm.load(sys.argv[1])
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL if {killed} else signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+with pytest.raises(OSError, match="fit.nc.*earlier file is unchanged"):
+    fit.save(sys.argv[1])
+assert fit.converged and len(fit.nodes) == 34
+"""
+    code = subprocess.run([sys.executable, "-B", "-c", script, path]).returncode
+    assert code == (-signal.SIGXFSZ if killed else 0)
     assert path.read_bytes() == before
+    assert killed or list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("place", [0.1, 0.4, 0.7, 0.95])
+def test_a_zeroed_stretch_is_caught(place, karate_fit, tmp_path):
+    karate_fit.save(path := tmp_path / "fit.nc")
+    content = bytearray(path.read_bytes())
+    start = int(place * len(content))
+    content[start : start + 50_000] = bytes(50_000)
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        lpm.load(path)
+
+
+@pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
+def test_the_saved_json_is_strict(tmp_path):
+    graph, sizes = nx.path_graph(6), [np.nan, np.inf, -np.inf, 1.0, 2.0, 3.0]
+    nx.set_node_attributes(graph, dict(enumerate(sizes)), "size")
+    lpm.Model(graph).sample(5, progressbar=False, random_seed=1).save(path := tmp_path / "fit.nc")
+    tree = az.from_netcdf(path)
+    for text in (tree.attrs["diagnostics"], tree["network"].attrs["description"]):
+        json.loads(text, parse_constant=pytest.fail)
+    np.testing.assert_array_equal(lpm.load(path).network.attributes["size"], sizes)
+
+
+def test_the_users_own_attributes_survive_to_networkx(karate_map):
+    graph = nx.karate_club_graph()
+    nx.set_node_attributes(graph, "PhD", "degree")
+    own = lpm.Fit(lpm.Model(graph), karate_map.idata).to_networkx().nodes[0]
+    assert (own["degree"], own["fit_degree"]) == ("PhD", 16)
 
 
 def test_truncated_and_foreign_files_are_explained(karate_map, tmp_path):
@@ -193,3 +222,28 @@ def test_the_command_line(tmp_path, capsys):
         error = capsys.readouterr().err
         assert cause in error and error.count("\n") == 1
     assert (out / "fit.nc").read_bytes() == before
+
+
+def test_the_command_line_checks_its_folder_before_it_fits(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(cli, "_read", pytest.fail)
+    (tmp_path / "file").touch()
+    assert cli.main(["fit", "ties.csv", "--out", str(tmp_path / "file" / "out")]) == 1
+    assert "Cannot write in" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("phase", ["sampling", "checking"])
+def test_an_interrupted_command_keeps_old_and_new(phase, karate_fit, tmp_path, monkeypatch, capsys):
+    ties, out = tmp_path / "ties.csv", tmp_path / "out"
+    nx.to_pandas_edgelist(nx.karate_club_graph()).to_csv(ties, index=False)
+    out.mkdir()
+    earlier = [out / name for name in ("fit.nc", "positions.csv", "report.html")]
+    for path in earlier:
+        path.write_text("good")
+    fit = lpm.Fit(karate_fit.model, karate_fit.idata)
+    fit.diagnostics["interrupted"] = phase == "sampling"
+    monkeypatch.setattr(lpm.Model, "sample", lambda *_, **__: fit)
+    monkeypatch.setattr(report, "render", lambda *_: signal.raise_signal(signal.SIGINT))
+    assert cli.main(["fit", str(ties), "--out", str(out), "--overwrite"]) == 130
+    assert [path.read_text() for path in earlier] == ["good"] * 3
+    assert "unfinished-1.nc" in capsys.readouterr().err
+    assert lpm.load(out / "unfinished-1.nc").idata.identical(fit.idata)

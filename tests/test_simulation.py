@@ -103,7 +103,7 @@ def test_the_rectangular_law():
 def test_the_fitted_rectangular_prior_is_the_unknown_order_density():
     model = lpm.Model(nx.path_graph(3), 1, positions=Rectangular(0.5)).to_pymc()
     logp = model.compile_logp(
-        [model["horizon"], model["unit_position"]], jacobian=False, mode="FAST_COMPILE"
+        [model["horizon"], model["position"]], jacobian=False, mode="FAST_COMPILE"
     )
     z, point = np.array([[0.3], [-1.2], [0.8]]), model.initial_point()
     times = 1.2**2 + np.geomspace(1e-7, 60, 600)
@@ -113,11 +113,10 @@ def test_the_fitted_rectangular_prior_is_the_unknown_order_density():
                 point
                 | {
                     "horizon_log__": np.log(t),
-                    "unit_position_interval__": special.logit((z / t**0.5 + 1) / 2),
+                    "position_region__": special.logit((z / t**0.5 + 1) / 2),
                 }
             )
         )
-        / t**1.5
         for t in times
     ]
     expected = 2**-3 * special.gammaincc(2.5, 1.2**2) * special.gamma(2.5) / 6

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,8 +14,10 @@ import pandas as pd
 from bayeslpm import prediction
 from bayeslpm.families import Bernoulli
 from bayeslpm.fit import ConvergenceWarning
+from bayeslpm.interrupts import interruptible
 from bayeslpm.limits import require_count, require_memory
-from bayeslpm.model import Model
+from bayeslpm.model import QUIET, Model
+from bayeslpm.network import Network, is_among, pairs_from_keys
 from bayeslpm.parallel import Seed, run_jobs
 from bayeslpm.prediction import auc
 
@@ -25,11 +28,15 @@ _ABSENT_TO_A_TIE = 10
 
 @dataclass(frozen=True)
 class _Scored:
-    """The pairs to score, in folds. A sampled absent pair stands for `weight` of them."""
+    """The pairs to score, in folds. A sampled absent pair stands for `weight` of them.
+
+    The two ties of a directed pair have one number in `units`, and lie in one fold.
+    """
 
     pairs: np.ndarray
     y: np.ndarray
     weights: np.ndarray
+    units: np.ndarray
     folds: np.ndarray
     odds_correction: float
 
@@ -45,7 +52,9 @@ def compare(
 ) -> pd.DataFrame:
     """Cross-validate models of one network over held-out pairs, and rank them, best first.
 
-    `method` is "nuts" (the default up to 300 nodes) or "map", and `options` go to the fit.
+    `method` is "nuts" (the default up to 300 nodes) or "map", and `options` go to the fit. The
+    table's heading and `attrs["method"]` say which ran. A model none of whose folds converged is
+    not ranked: it comes last, is never `tied`, and raises a `ConvergenceWarning`.
 
     | Column | Meaning |
     |---|---|
@@ -77,13 +86,14 @@ def compare(
     method = method or ("nuts" if first.network.n_nodes <= _MOST_NODES_SAMPLED else "map")
     if method not in ("nuts", "map"):
         raise ValueError(f'`method` must be "nuts" or "map"; got {method!r}.')
-    scored = _choose_pairs(first, require_count("folds", folds, 2, first.network.n_dyads), rng)
+    scored = _choose_pairs(first, folds, rng)
     seeds = rng.integers(2**63, size=folds)
     jobs = [(model, fold, int(seeds[fold])) for model in models.values() for fold in range(folds)]
-    results = run_jobs(partial(_score_fold, scored, method, options), jobs, executor)
+    with interruptible():
+        results = run_jobs(partial(_score_fold, scored, method, options), jobs, executor)
 
     order = np.argsort(scored.folds, kind="stable")
-    y, weights = scored.y[order], scored.weights[order]
+    y, weights, units = scored.y[order], scored.weights[order], scored.units[order]
     rows, scores = {}, {}
     for k, name in enumerate(models):
         logs, means, converged = zip(*results[k * folds : (k + 1) * folds], strict=True)
@@ -93,14 +103,28 @@ def compare(
             "calibration": _calibration(y, mean, weights),
             "converged": np.mean(converged),
         }
-    ranked = sorted(models, key=lambda name: -(weights @ scores[name]))
-    totals = [
-        [*_total(scores[x], weights), *_total(scores[x] - scores[ranked[0]], weights)]
-        for x in ranked
-    ]
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    table = _ranking(scores, weights, units, table["converged"] > 0).join(table)
+    table.attrs["method"] = method
+    if failed := table.index[table["converged"] == 0].tolist():
+        remedy = "max_draws" if method == "nuts" else "max_iterations"
+        message = f"No fold converged for {failed}, which cannot be ranked. Raise `{remedy}`."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return table.rename_axis(columns=f"{folds} folds by {method}")
+
+
+def _ranking(
+    scores: dict[str, np.ndarray], weights: np.ndarray, units: np.ndarray, trusted: pd.Series
+) -> pd.DataFrame:
+    def total(x: np.ndarray) -> tuple[float, float]:
+        deviations = weights * (x - weights @ x / weights.sum())
+        return weights @ x, np.linalg.norm(np.bincount(units, deviations))
+
+    ranked = sorted(scores, key=lambda name: -(weights @ scores[name]) if trusted[name] else np.inf)
+    best = scores[ranked[0]] if trusted.any() else np.nan
+    totals = [[*total(scores[name]), *total(scores[name] - best)] for name in ranked]
     table = pd.DataFrame(totals, ranked, ["elpd", "se", "elpd_diff", "se_diff"])
-    table["tied"] = -table["elpd_diff"] <= 2 * table["se_diff"]
-    return table.join(pd.DataFrame.from_dict(rows, orient="index"))
+    return table.assign(tied=trusted & (-table["elpd_diff"] <= 2 * table["se_diff"]))
 
 
 def _same_data(first: Model, second: Model) -> bool:
@@ -115,20 +139,32 @@ def _same_data(first: Model, second: Model) -> bool:
 
 
 def _choose_pairs(model: Model, folds: int, rng: np.random.Generator) -> _Scored:
+    """Pairs are chosen whatever their direction, as a tie tells much about its reverse."""
     network, wanted = model.network, _ABSENT_TO_A_TIE * model.network.n_edges
-    absent_count, share = network.n_dyads - network.n_edges, 1.0
+    absent_count = network.n_dyads - network.n_edges
     if isinstance(model.family, Bernoulli) and absent_count > max(_MOST_DYADS_SCORED, 2 * wanted):
-        absent = network.absent_pairs(wanted, rng)
-        pairs, share = np.concatenate([network.edges, absent]), len(absent) / absent_count
+        tied = _with_reverses(network, network.edges)
+        absent = _with_reverses(
+            network, network.absent_pairs(wanted // (1 + network.directed), rng)
+        )
+        absent = absent[~is_among(network.keys(absent), network.keys(tied))]
+        pairs, share = np.concatenate([tied, absent]), len(absent) / (network.n_dyads - len(tied))
+        weights = np.repeat([1, 1 / share], [len(tied), len(absent)])
     else:
         require_memory(120 * network.n_dyads, "Holding out every dyad", "Compare on fewer nodes.")
-        pairs = network.observed_dyads()
-    y = model.likelihood.design.response(pairs)
+        pairs, weights, share = network.observed_dyads(), np.ones(network.n_dyads), 1.0
+    keys, units = np.unique(network.keys(np.sort(pairs)), return_inverse=True)
+    assigned = rng.permutation(len(keys)) % require_count("folds", folds, 2, len(keys))
     # Hiding ties at a higher rate than absent pairs lowers the fitted odds by a known factor.
     correction = (1 - share / folds) / (1 - 1 / folds)
-    return _Scored(
-        pairs, y, np.where(y == 0, 1 / share, 1), rng.permutation(len(y)) % folds, correction
-    )
+    y = model.likelihood.design.response(pairs)
+    return _Scored(pairs, y, weights, units, assigned[units], correction)
+
+
+def _with_reverses(network: Network, pairs: np.ndarray) -> np.ndarray:
+    """The observed dyads between the same nodes, sorted."""
+    keys = network.keys(np.concatenate([pairs, pairs[:, ::-1]]) if network.directed else pairs)
+    return network.observed(pairs_from_keys(np.unique(keys), network.n_nodes))
 
 
 def _score_fold(
@@ -136,13 +172,14 @@ def _score_fold(
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     model, fold, seed = job
     pairs, y = scored.pairs[scored.folds == fold], scored.y[scored.folds == fold]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        training = model.replace(model.network.hide(pairs))
-        if method == "nuts":
-            options = {"max_draws": 2000, "progressbar": False} | options
-            fit = training.sample(**options, random_seed=seed)
-        else:
-            fit = training.find_map(**options, random_seed=seed)
+    training, quietly = model.replace(model.network.hide(pairs)), copy_context()
+    quietly.run(QUIET.set, True)
+    if method == "nuts":
+        options = {"max_draws": 2000, "progressbar": False} | options
+    fitter = training.sample if method == "nuts" else training.find_map
+    fit = quietly.run(partial(fitter, **options, random_seed=seed))
+    if fit.diagnostics.get("interrupted"):
+        raise KeyboardInterrupt
     likelihood, arrays = training.likelihood, fit.arrays(1000)
     mean = prediction.expected_values(likelihood, arrays, pairs)
     logs = prediction.log_predictive(likelihood, arrays, pairs, y)
@@ -151,11 +188,6 @@ def _score_fold(
         logs += y * np.log(scored.odds_correction) - np.log(normaliser)
         mean *= scored.odds_correction / normaliser
     return logs, mean, fit.converged
-
-
-def _total(scores: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    total = weights @ scores
-    return total, np.linalg.norm(weights * (scores - total / weights.sum()))
 
 
 def _calibration(y: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> float:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayeslpm.checks.predictive import interval, stack
 from bayeslpm.fit import Fit
+from bayeslpm.interrupts import interruptible
 from bayeslpm.limits import MAX_NODES, require_count
 from bayeslpm.parallel import Seed
 from bayeslpm.positions import Arrivals
@@ -35,6 +36,7 @@ class Forecast:
         return self.summary().to_string(float_format="{:.5g}".format)
 
 
+@interruptible()
 def forecast(fit: Fit, n: int, replicates: int = 200, *, random_seed: Seed = None) -> Forecast:
     """The edges, degrees and transitivity of the fitted network once it has `n` nodes.
 

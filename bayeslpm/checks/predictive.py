@@ -13,6 +13,7 @@ import pandas as pd
 
 from bayeslpm.families import Bernoulli
 from bayeslpm.fit import Fit
+from bayeslpm.interrupts import interruptible
 from bayeslpm.limits import require_count
 from bayeslpm.model import Model
 from bayeslpm.network import Network
@@ -185,6 +186,7 @@ def prior_predictive_check(
     return _check("prior", model, unknown, statistics or {}, executor, random_seed)
 
 
+@interruptible()
 def _check(
     kind: str,
     model: Model,

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayeslpm.inference.jumps import Jumps, take_jumps
 from bayeslpm.inference.landscape import Landscape
-from bayeslpm.inference.nuts import Tuning, Watcher, run_nuts, warm_up
+from bayeslpm.inference.nuts import Progress, Tuning, run_nuts, warm_up
+from bayeslpm.interrupts import checkpoint, stop_requested
 from bayeslpm.limits import require_count
 from bayeslpm.priors import Values
 
@@ -57,17 +58,16 @@ class Chain:
         self.steps += int(stretch["n_steps"].sum())
         self.divergences += int(stretch["diverging"].sum())
 
-    def thin(self) -> None:
-        self.kept, self.thinning = (
-            {name: x[::2] for name, x in self.kept.items()},
-            2 * self.thinning,
-        )
+    def thinned(self) -> "Chain":
+        kept = {name: x[::2] for name, x in self.kept.items()}
+        return replace(self, kept=kept, thinning=2 * self.thinning)
 
 
-def pilot(landscape: Landscape, watcher: Watcher | None, chain: Chain) -> tuple[Chain, np.ndarray]:
+def pilot(landscape: Landscape, progress: Progress, chain: Chain) -> tuple[Chain, np.ndarray]:
     """The chain, warmed up, and some draws in which to look for jumps."""
-    points = warm_up(landscape, chain.point, PILOT_DRAWS, chain.rng, watcher or Watcher())
-    return replace(chain, point=points[-1] if len(points) else chain.point), points
+    points = warm_up(landscape, chain.point, PILOT_DRAWS, chain.rng, progress)
+    checkpoint()
+    return replace(chain, point=points[-1]), points
 
 
 def _tuning(landscape: Landscape, plan: Plan, jumping: bool) -> Tuning:
@@ -91,15 +91,15 @@ def _stretch_length(landscape: Landscape, n_jumps: int, goal: int) -> int:
 
 
 def advance(
-    landscape: Landscape, plan: Plan, jumps: Jumps, goal: int, watcher: Watcher | None, chain: Chain
+    landscape: Landscape, plan: Plan, jumps: Jumps, goal: int, progress: Progress, chain: Chain
 ) -> Chain:
-    """Sample up to `goal` draws, each of which then takes the jumps."""
-    watcher, tuning = watcher or Watcher(), _tuning(landscape, plan, bool(jumps))
+    """Sample up to `goal` draws, each of which then takes the jumps. Fewer if it is stopped."""
+    chain, tuning = replace(chain, kept=dict(chain.kept)), _tuning(landscape, plan, bool(jumps))
     longest = _stretch_length(landscape, len(jumps), goal)
     take_jumps(landscape, jumps, chain.point[None], chain.rng)
-    while chain.draws < goal and not watcher.stop.is_set():
+    while chain.draws < goal and not stop_requested():
         draws = min(goal - chain.draws, longest)
-        stretch = run_nuts(landscape, chain.point, tuning, draws, chain.rng, watcher)
+        stretch = run_nuts(landscape, chain.point, tuning, draws, chain.rng, progress)
         stretch["logp"] += take_jumps(landscape, jumps, stretch["point"], chain.rng)
         chain.record(stretch)
         if len(stretch["point"]):

@@ -29,7 +29,7 @@ from pytensor.graph.traversal import graph_inputs, toposort
 
 from bayeslpm.likelihood.caching import LOCK, compile_once, graph_key
 from bayeslpm.likelihood.op import PairSum
-from bayeslpm.priors import INTERPRETED, Values
+from bayeslpm.priors import INTERPRETED, Values, double_precision
 
 _DOUBLES = types.CPointer(types.float64)
 # nutpie's convention: size, point, gradient, value, data. Zero is success, and 4 a bad point.
@@ -42,7 +42,10 @@ _IDLE: dict[str, list[Any]] = {}
 _SOURCE = """
 def entry(size, point, gradient, value, data):
     table = carray(data, ({count}, 4), np.int64)
-    arrays = (carray(point, (size,)),) + {arrays}
+    units, scaled = carray(pointer(table[-1, 0]), (size,), np.float64), np.empty(size)
+    for k in range(len(scaled)):
+        scaled[k] = point[k] * units[k]
+    arrays = (scaled,) + {arrays}
     try:
         logp, slope = density(arrays)
     except Exception:
@@ -50,7 +53,7 @@ def entry(size, point, gradient, value, data):
     out, total = carray(gradient, (size,)), logp.item()
     value[0] = total
     for k in range(len(slope)):
-        out[k] = slope[k]
+        out[k] = slope[k] * units[k]
         total += slope[k]
     return 0 if np.isfinite(total) else 4
 """
@@ -85,9 +88,13 @@ def address_table(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 class Density:
-    """`slices` says where each free variable lies in the vector."""
+    """`slices` says where each free variable lies in the vector.
 
-    def __init__(self, model: pm.Model, compiled: bool) -> None:
+    A variable that PyMC does not transform lies there as a multiple of its entry in `units`.
+    """
+
+    @double_precision
+    def __init__(self, model: pm.Model, compiled: bool, units: Values | None = None) -> None:
         self.model, self.compiled = model, compiled
         self._values = [model.rvs_to_values[rv] for rv in model.free_RVs]
         self._natural_shapes = {
@@ -102,13 +109,16 @@ class Density:
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()])
         self.slices = dict(zip(self.shapes, map(slice, [0, *ends], ends), strict=False))
         self.size = int(ends[-1])
+        self.units = np.ones(self.size)
+        for name in (units or {}).keys() & self.slices.keys() - self._forward.keys():
+            self.units[self.slices[name]] = (units or {})[name]
 
         jacobian = pytensor.shared(np.array(1.0), name="jacobian")
         self._logp = model.logp(jacobian=False) + jacobian * log_jacobian
         self._shared = [x for x in graph_inputs([self._logp]) if isinstance(x, SharedVariable)]
         self._data = [np.asarray(x.get_value(borrow=True), order="C") for x in self._shared]
         self._data += [np.array(ends, dtype=np.int64), np.array(len(model.coords["node"]))]
-        self._table = address_table(self._data)
+        self._table = address_table([*self._data, self.units])
         self._key = graph_key(
             self._values + self._shared, [self._logp], list(map(self._symbolic_shape, self.shapes))
         )
@@ -159,7 +169,9 @@ class Density:
             @overload(density)
             def _(arrays: Any) -> Callable[..., Any]:  # Runs only if the disk has no copy.
                 # With fastmath, freshly compiled code and its cached copy round differently.
-                with warnings.catch_warnings(), pytensor.config.change_flags(numba__fastmath=False):
+                # The whole is cached, so PyTensor's unforgiving cache of its parts stays out.
+                flags = pytensor.config.change_flags(numba__fastmath=False, numba__cache=False)
+                with warnings.catch_warnings(), flags:
                     warnings.filterwarnings("ignore", "Loop fusion failed")  # Harmless.
                     function = _function(*self._graph(), mode="NUMBA")
                 inner = function.vm.jit_fn
@@ -175,7 +187,7 @@ class Density:
         for k, x in enumerate(self._data):
             shape = "".join(f"table[{k}, {axis + 1}], " for axis in range(x.ndim))
             arrays.append(f"carray(pointer(table[{k}, 0]), ({shape}), np.{x.dtype.name})")
-        source = _SOURCE.format(count=len(arrays), arrays=" + ".join(f"({x},)" for x in arrays))
+        source = _SOURCE.format(count=len(arrays) + 1, arrays=" + ".join(f"({x},)" for x in arrays))
         return C_FUNCTION(compile_once(self._key, C_SIGNATURE, source, scope).address)
 
     def with_data(self, **updates: Any) -> Self:
@@ -185,7 +197,7 @@ class Density:
         for k, variable in enumerate(self._shared):
             if variable.name in updates:
                 changed._data[k] = np.asarray(updates[variable.name], variable.dtype, order="C")
-        changed._table = address_table(changed._data)
+        changed._table = address_table([*changed._data, self.units])
         return changed
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -200,13 +212,13 @@ class Density:
         return (-np.inf, np.zeros(self.size)) if failed else (result[0], result[1:])
 
     def _in_python(self, point: np.ndarray) -> list[np.ndarray]:
-        with LOCK:
+        with LOCK, double_precision:
             idle = _IDLE.setdefault(self._key, [])
             function = idle.pop() if idle else _function(*self._graph(), mode=_PYTHON_MODE)
         with np.errstate(all="ignore"):
-            results = function(point, *self._data)
+            value, gradient = function(point * self.units, *self._data)
         idle.append(function)
-        return results
+        return [value, gradient * self.units]
 
     @property
     def data_address(self) -> int:
@@ -251,7 +263,12 @@ class Density:
                 natural = np.broadcast_to(values[name], shape).astype(np.float64)
                 unconstrained = self._unconstrain(name, natural, point).ravel()
                 point[self.slices[name]] = np.nan_to_num(unconstrained, posinf=0, neginf=0)
-        return point
+        return point / self.units
+
+    def to_points(self, draws: Values) -> np.ndarray:
+        """The (draw, size) vectors for natural values of every free variable."""
+        rows = zip(*draws.values(), strict=True)
+        return np.array([self.to_point(dict(zip(draws, row, strict=True))) for row in rows])
 
     @cached_property
     def _constrain(self) -> Callable[..., list[np.ndarray]]:
@@ -261,8 +278,8 @@ class Density:
 
     def to_draws(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The natural values of every variable, for (draw, size) vectors."""
-        with LOCK:
-            results = self._constrain(*self.split(points).values())
+        with LOCK, double_precision:
+            results = self._constrain(*self.split(points * self.units).values())
         return {
             name: x if x.ndim > graph.ndim else np.repeat(x[None], len(points), axis=0)
             for (name, graph), x in zip(self._backward.items(), results, strict=True)

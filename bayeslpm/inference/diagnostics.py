@@ -1,11 +1,13 @@
 """Whether chains have converged, judged on quantities that rotation does not change."""
 
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
-from numba import njit
 
+from bayeslpm.compiling import jit
 from bayeslpm.network import Network
 from bayeslpm.parallel import thread_map
 from bayeslpm.priors import Values
@@ -25,6 +27,11 @@ class Diagnosis:
     unstable: list[int] = field(default_factory=list)
     divergent: bool = False
 
+    @property
+    def report(self) -> dict[str, Any]:
+        rhats = self.node_rhat.round(4).tolist()
+        return {"problems": self.problems, "node_rhat": rhats, "unstable": self.unstable}
+
 
 def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """ArviZ's rank-normalised R-hat and bulk ESS of (quantity, chain, draw)."""
@@ -32,7 +39,7 @@ def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.atleast_1d(array_stats.rhat(draws)), np.atleast_1d(array_stats.ess(draws))
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@partial(jit, fastmath={"reassoc", "contract"})
 def _least_stable(
     halves: np.ndarray, nodes: np.ndarray, anchors: np.ndarray, signs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

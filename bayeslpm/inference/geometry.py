@@ -10,14 +10,15 @@ them follow the scale, as the intercept and the variances must. Where the data a
 the non-centred model; where they are strong, the centred one.
 """
 
+from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
-from numba import carray, njit
+from numba import carray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from bayeslpm.compiling import c_function, jit
 from bayeslpm.inference.density import (
     C_SIGNATURE,
     address_table,
@@ -29,7 +30,6 @@ from bayeslpm.inference.landscape import Landscape, curvature, inverse_root
 from bayeslpm.spectral import extreme_eigenpairs
 
 _MAX_MODES = 48
-_compiled = njit(cache=True, error_model="numpy")
 
 
 class Geometry:
@@ -38,7 +38,7 @@ class Geometry:
     def __init__(self, landscape: Landscape, point: np.ndarray) -> None:
         density, dim = landscape.density, landscape.likelihood.dim
         means = ["cluster_mean"] if "cluster_mean" in density.slices else []
-        groups = [[landscape.layout_name, *means], *([x] for x in landscape.likelihood.effects)]
+        groups = [["position", *means], *([x] for x in landscape.likelihood.effects)]
         blocks = [landscape.indices(*names) for names in groups]
         scalars = np.setdiff1d(np.arange(density.size), np.concatenate(blocks))
         precision = landscape.precision(point)
@@ -153,22 +153,22 @@ def _slow_modes(
     return modes[:, slow].T, softness[slow] ** -0.5 * 0.5**0.5 - 1
 
 
-@_compiled
+@jit
 def _integers(table: np.ndarray, k: int) -> np.ndarray:
     return carray(pointer(table[k, 0]), (table[k, 1],), np.int64)
 
 
-@_compiled
+@jit
 def _vector(table: np.ndarray, k: int) -> np.ndarray:
     return carray(pointer(table[k, 0]), (table[k, 1],), np.float64)
 
 
-@_compiled
+@jit
 def _matrix(table: np.ndarray, k: int) -> np.ndarray:
     return carray(pointer(table[k, 0]), (table[k, 1], table[k, 2]), np.float64)
 
 
-@_compiled
+@jit
 def _stretch(x: np.ndarray, table: np.ndarray) -> None:
     """Stretch the positions along the slow modes, in place. The map is its own transpose."""
     _, _, offset, dim = _integers(table, 0)
@@ -187,7 +187,7 @@ def _stretch(x: np.ndarray, table: np.ndarray) -> None:
             x[offset + i * dim + k] = column[i]
 
 
-@_compiled
+@jit
 def _forward(y: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """The model's vector, each block's scale and pin's pull, and the log of pins and Jacobian."""
     membership, scalars, spread = _integers(table, 1), _integers(table, 2), _vector(table, 3)
@@ -218,7 +218,7 @@ def _forward(y: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     return x, scales, pulls, added
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _all_forward(draws: np.ndarray, table: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     points, added = np.empty((len(draws), size)), np.empty(len(draws))
     for draw in range(len(draws)):
@@ -228,7 +228,7 @@ def _all_forward(draws: np.ndarray, table: np.ndarray, size: int) -> tuple[np.nd
     return points, added
 
 
-@numba.cfunc(C_SIGNATURE, cache=True, error_model="numpy")
+@partial(c_function, C_SIGNATURE)
 def log_density(length: int, point: Any, gradient: Any, value: Any, data: Any) -> int:
     """The sampler's target. `data` is the table of a `Geometry`."""
     y, out, table = (

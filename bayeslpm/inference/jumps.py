@@ -6,9 +6,9 @@ accepted with the plain ratio of densities. Most planes lead nowhere; a survey f
 """
 
 import numpy as np
-from numba import njit
 
 from bayeslpm.alignment import align
+from bayeslpm.compiling import jit
 from bayeslpm.inference.density import call_density, function_address, pointer
 from bayeslpm.inference.landscape import Landscape
 from bayeslpm.inference.reflections import groups_around, loose_groups
@@ -132,7 +132,7 @@ class _Mirror:
         return _attempt(*addresses, points, layout, self.group, planes, bars)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit
 def _attempt(
     function: int,
     data: int,

@@ -12,6 +12,7 @@ from bayeslpm.inference.labels import BY_CLUSTER
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.starts import Starts
 from bayeslpm.inference.waves import waves
+from bayeslpm.interrupts import checkpoint
 from bayeslpm.likelihood.caching import LOCK
 from bayeslpm.likelihood.likelihood import NO_SOFTENING
 from bayeslpm.likelihood.loops import LISTED_ONLY, PairTable
@@ -40,9 +41,10 @@ class Landscape:
     def __init__(self, posterior: Posterior, closed: bool) -> None:
         self.posterior, self.likelihood, self.closed = posterior, posterior.likelihood, closed
         compiled = self.likelihood.network.n_dyads <= _LARGEST_COMPILED
-        self.density = density = Density(posterior.to_pymc(closed=closed), compiled)
-        self.layout_name = "unit_position" if posterior.law.bounded else "position"
-        nodal = [self.layout_name, *self.likelihood.effects]
+        self.density = density = Density(
+            posterior.to_pymc(closed=closed), compiled, posterior.units
+        )
+        nodal = ["position", *self.likelihood.effects]
         self.scale_names = [name for name in density.slices if posterior.is_scale(name)]
         self.steady_scales = [name for name in self.scale_names if name not in BY_CLUSTER]
         self.nodal = np.column_stack([self.indices(x).reshape(self.n, -1) for x in nodal])
@@ -78,7 +80,9 @@ class Landscape:
     def compiled_density(self) -> Density:
         """For sums over few pairs, where Python's overhead would show at any size."""
         with LOCK:
-            return self.density if self.density.compiled else Density(self.density.model, True)
+            if self.density.compiled:
+                return self.density
+            return Density(self.density.model, True, self.posterior.units)
 
     @cached_property
     def starts(self) -> Starts:
@@ -104,7 +108,9 @@ class Landscape:
     def precision(self, point: np.ndarray, table: PairTable | None = None) -> np.ndarray:
         """The (node, feature) precision of each nodal value, with all others held fixed."""
         values, dim = self.values(point), self.likelihood.dim
-        information = self.likelihood.information(values, table)
+        information = (
+            self.likelihood.information(values, table) * self.density.units[self.nodal] ** 2
+        )
         # Averaging over coordinates makes it the same in every frame.
         information[:, :dim] = information[:, :dim].mean(axis=1, keepdims=True)
         if self.posterior.law.bounded:
@@ -150,6 +156,7 @@ class Landscape:
             return moved
 
         def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
+            checkpoint()
             value, gradient = density(move(step))
             by_node = gradient[nodal]
             parts = [(spread * by_node).ravel(), gradient[shared] @ whiten]

@@ -1,12 +1,11 @@
 """One stretch of nutpie's NUTS, in the coordinates of a `Geometry`."""
 
 import contextlib
-import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 import pyarrow
 from numba import carray, types
@@ -14,8 +13,10 @@ from nutpie._lib import PyNutsSettings
 from nutpie.compile_pymc import CompiledPyMCModel
 from nutpie.sample import _BackgroundSampler
 
+from bayeslpm.compiling import c_function
 from bayeslpm.inference.geometry import Geometry, log_density
 from bayeslpm.inference.landscape import Landscape
+from bayeslpm.interrupts import stop_requested
 
 _DOUBLES = types.CPointer(types.float64)
 _WARM_UP = 30
@@ -23,7 +24,7 @@ _TRAJECTORY = 3
 STATISTICS = ("logp", "diverging", "n_steps", "depth", "step_size", "energy", "energy_error")
 
 
-@numba.cfunc(types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, types.voidptr), cache=True)
+@partial(c_function, types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, types.voidptr))
 def _keep_draw(size: int, stored_size: int, point: Any, stored: Any, data: Any) -> int:
     source, target = carray(point, (size,)), carray(stored, (stored_size,))
     for k in range(len(source)):
@@ -31,12 +32,7 @@ def _keep_draw(size: int, stored_size: int, point: Any, stored: Any, data: Any) 
     return 0
 
 
-@dataclass
-class Watcher:
-    """How a running chain reports its progress and learns that it must stop."""
-
-    advance: Callable[[int], None] = lambda draws: None
-    stop: threading.Event = field(default_factory=threading.Event)
+type Progress = Callable[[int], None] | None
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,7 @@ def run_nuts(
     tuning: Tuning,
     draws: int,
     rng: np.random.Generator,
-    watcher: Watcher,
+    progress: Progress = None,
 ) -> dict[str, np.ndarray]:
     """The draws after tuning: `point`, and the sampler's statistics. Fewer if it is stopped."""
     geometry = Geometry(landscape, point)
@@ -67,8 +63,10 @@ def run_nuts(
 
     def report(chains: list[Any]) -> None:
         nonlocal done
-        watcher.advance(fresh := max(0, chains[0].finished_draws - done))
+        fresh = max(0, chains[0].finished_draws - done)
         done += fresh
+        if progress is not None:
+            progress(fresh)
 
     sampler = _BackgroundSampler(
         _as_nutpie_model(geometry),
@@ -80,9 +78,12 @@ def run_nuts(
         return_raw_trace=True,
     )
     trace = None
-    while trace is None:
-        with contextlib.suppress(TimeoutError):
-            trace = sampler.abort() if watcher.stop.is_set() else sampler.wait(timeout=0.2)
+    try:
+        while trace is None and not stop_requested():
+            with contextlib.suppress(TimeoutError):
+                trace = sampler.wait(timeout=0.1)
+    finally:  # Its thread must not outlive the geometry's arrays.
+        trace = sampler.abort() if trace is None else trace
     (stored,), (statistics,) = trace.get_arrow_trace()
     result = {name: statistics.column(name).to_numpy()[tune:] for name in STATISTICS}
     vectors = pyarrow.array(stored.column("vector")).flatten().to_numpy().reshape(-1, size)[tune:]
@@ -90,14 +91,18 @@ def run_nuts(
 
 
 def warm_up(
-    landscape: Landscape, mode: np.ndarray, draws: int, rng: np.random.Generator, watcher: Watcher
+    landscape: Landscape,
+    mode: np.ndarray,
+    draws: int,
+    rng: np.random.Generator,
+    progress: Progress = None,
 ) -> np.ndarray:
     """Typical points near a mode. The geometry of a mode itself would mislead the sampler."""
     point, spread = mode.copy(), landscape.precision(mode) ** -0.5
     point[landscape.nodal] += 0.7 * spread * rng.standard_normal(spread.shape)
     point = point if np.isfinite(landscape.density(point)[0]) else mode
     tuning = Tuning(_WARM_UP, 0.7, masses=not landscape.moves_freely)
-    return run_nuts(landscape, point, tuning, draws, rng, watcher)["point"]
+    return run_nuts(landscape, point, tuning, draws, rng, progress)["point"]
 
 
 def _settings(tuning: Tuning, draws: int, seed: int) -> PyNutsSettings:

@@ -1,5 +1,6 @@
 """A likelihood and its priors, as a PyMC model."""
 
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,7 +14,15 @@ from bayeslpm.likelihood import Likelihood
 from bayeslpm.likelihood.approximate import SampledPairs
 from bayeslpm.network import Network
 from bayeslpm.positions import Ball, PositionLaw
-from bayeslpm.priors import Parameter, Values, create, is_fixed, typical
+from bayeslpm.priors import (
+    CONSTANT_INPUTS,
+    Parameter,
+    Values,
+    create,
+    double_precision,
+    is_fixed,
+    typical,
+)
 
 
 def node_coordinate(network: Network) -> list[int] | list[str]:
@@ -46,11 +55,25 @@ class Posterior:
     def fixed(self) -> dict[str, np.ndarray]:
         return {name: typical(x) for name, x in self.parameters.items() if is_fixed(x)}
 
+    @property
+    def units(self) -> dict[str, float]:
+        """The unit that the data give to each variable that has one."""
+        likelihood = self.likelihood
+        lengths = dict.fromkeys(["position", "cluster_mean"], likelihood.position_scale.unit)
+        additive = ["intercept"] * likelihood.link.has_additive_intercept
+        return lengths | dict.fromkeys([*likelihood.effects, *additive], likelihood.scale.unit)
+
     def restricted(self, radius: float) -> Self:
         """The posterior whose mode is the restricted MLE."""
         return replace(self, law=Ball(radius), flat=True)
 
+    @double_precision
     def to_pymc(self, fused: bool = True, closed: bool = False) -> pm.Model:
+        context = copy_context()
+        context.run(CONSTANT_INPUTS.set, not fused)
+        return context.run(self._build, fused, closed)
+
+    def _build(self, fused: bool, closed: bool) -> pm.Model:
         likelihood = self.likelihood
         coords = {"node": node_coordinate(likelihood.network), "dim": range(likelihood.dim)}
         with pm.Model(coords=coords, model=None) as model:
@@ -102,4 +125,4 @@ class Posterior:
         if likelihood.coefficients:
             coefficients = likelihood.coefficients.values()
             values["coefficient"] = np.array([priors.draw(x, rng) for x in coefficients])
-        return values
+        return likelihood.anchored(values)

@@ -8,19 +8,22 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import MofNCompleteColumn
+from rich.progress import Progress as ProgressBar
 
 from bayeslpm.inference.chain import PILOT_DRAWS, Chain, Plan, advance, pilot
 from bayeslpm.inference.chain_starts import chain_starts
-from bayeslpm.inference.diagnostics import Diagnosis, diagnose
+from bayeslpm.inference.diagnostics import Diagnosis
 from bayeslpm.inference.jumps import find_jumps
 from bayeslpm.inference.landscape import Landscape
-from bayeslpm.inference.nuts import Watcher
+from bayeslpm.inference.nuts import Progress
 from bayeslpm.inference.posterior import Posterior
-from bayeslpm.inference.results import by_chain, tidy, watched_scalars
+from bayeslpm.inference.results import as_tree, judge, longest_block, tidy
+from bayeslpm.interrupts import interruptible
 from bayeslpm.limits import require_memory
-from bayeslpm.parallel import run_jobs
+from bayeslpm.parallel import run_jobs, update_each
 from bayeslpm.priors import Values
 
 MOST_DYADS = 200_000_000
@@ -41,6 +44,10 @@ class Sampled:
     diagnosis: Diagnosis
     report: dict[str, Any]
 
+    def finished(self, posterior: Posterior) -> tuple[xr.DataTree, dict[str, Any]]:
+        tree = as_tree(posterior, self.draws, self.chains, self.statistics)
+        return tree, self.diagnosis.report | self.report
+
 
 def sample_posterior(
     posterior: Posterior,
@@ -48,35 +55,53 @@ def sample_posterior(
     rng: np.random.Generator,
     progressbar: bool,
     executor: Executor | None,
-) -> Sampled:
+) -> tuple[xr.DataTree, dict[str, Any]]:
+    """The aligned draws and a report on them. After Ctrl-C, those that were finished."""
     _refuse_if_too_large(posterior, plan)
+    chains: list[Chain] = []
     waiting = "Finding starting points; a new kind of model is compiled first"
-    with Console(stderr=True).status(waiting) if progressbar else nullcontext():
-        landscape = Landscape(posterior, closed=False)
-        starts = chain_starts(landscape, plan.chains, rng, executor)
+    try:
+        with interruptible():
+            with Console(stderr=True).status(waiting) if progressbar else nullcontext():
+                landscape = Landscape(posterior, closed=False)
+                starts = chain_starts(landscape, plan.chains, rng, executor)
+            chains += map(Chain, starts, rng.spawn(plan.chains))
+            return _run(landscape, chains, plan, rng, progressbar, executor).finished(posterior)
+    except KeyboardInterrupt:
+        if not any(chain.draws for chain in chains):
+            raise KeyboardInterrupt("Sampling was stopped before any draw was finished.") from None
+    with interruptible():
+        result = _collect(landscape, [chain for chain in chains if chain.draws])
+        result.diagnosis.problems.insert(0, "Sampling was interrupted; finished draws are kept.")
+        result.report["interrupted"] = True
+        return result.finished(posterior)
+
+
+def _run(
+    landscape: Landscape,
+    chains: list[Chain],
+    plan: Plan,
+    rng: np.random.Generator,
+    progressbar: bool,
+    executor: Executor | None,
+) -> Sampled:
+    """Advance `chains` in place, so that the caller has them whenever this is interrupted."""
     max_draws = plan.draws or plan.max_draws or 64 * FIRST_DRAWS
     goal = plan.draws or min(FIRST_DRAWS, max_draws)
-    chains = list(map(Chain, starts, rng.spawn(plan.chains)))
     watching = partial(_watching, shown=progressbar and executor is None)
-    with watching("Warming up", plan.chains * PILOT_DRAWS) as watcher:
-        warm = partial(pilot, landscape, None if executor else watcher)
-        chains, pilots = map(
-            list, zip(*run_jobs(warm, chains, executor, watcher.stop), strict=True)
-        )
+    with watching("Warming up", plan.chains * PILOT_DRAWS) as progress:
+        warmed = run_jobs(partial(pilot, landscape, progress), chains, executor, threads=True)
+        chains[:], pilots = zip(*warmed, strict=True)
         tries = int(_first_effort(landscape.n) * min(goal, FIRST_DRAWS)) // _DRAWS_TO_A_TRY
         jumps = find_jumps(landscape, np.array(pilots), tries, [], rng)
     if len(jumps) > _MOST_JUMPING_SHARE * landscape.n:
         jumps = {}  # Weak structure, which NUTS crosses for less. Stuck nodes get theirs later.
     while True:
         total = plan.chains * (goal - chains[0].draws)
-        with watching(f"Sampling {plan.chains} chains to {goal:,} draws", total) as watcher:
-            job = partial(advance, landscape, plan, jumps, goal, None if executor else watcher)
-            try:
-                chains = run_jobs(job, chains, executor, watcher.stop)
-            except KeyboardInterrupt:
-                return _interrupted(landscape, chains)
+        with watching(f"Sampling {plan.chains} chains to {goal:,} draws", total) as progress:
+            update_each(partial(advance, landscape, plan, jumps, goal, progress), chains, executor)
         result = _collect(landscape, chains)
-        work = sum(chain.steps for chain in chains) * posterior.likelihood.network.n_dyads
+        work = sum(chain.steps for chain in chains) * landscape.likelihood.network.n_dyads
         spent = goal >= max_draws or (plan.max_draws is None and 2 * work > _DYAD_BUDGET)
         if spent or plan.chains == 1 or not result.diagnosis.problems:
             return result
@@ -89,8 +114,7 @@ def sample_posterior(
                 jumps[group] = np.concatenate([jumps.get(group, planes[:0]), planes])
         goal = min(2 * goal, max_draws)
         while goal > MOST_KEPT * chains[0].thinning:
-            for chain in chains:
-                chain.thin()
+            chains[:] = [chain.thinned() for chain in chains]
 
 
 def _first_effort(n: int) -> float:
@@ -119,43 +143,30 @@ def _refuse_if_too_large(posterior: Posterior, plan: Plan) -> None:
 
 
 @contextmanager
-def _watching(task_name: str, total: int, shown: bool) -> Iterator[Watcher]:
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=Console(stderr=True), disable=not shown) as progress:
-        task = progress.add_task(task_name, total=total)
-        yield Watcher(partial(progress.advance, task))
-        progress.update(task, completed=total)
-
-
-def _interrupted(landscape: Landscape, chains: list[Chain]) -> Sampled:
-    started = [chain for chain in chains if chain.draws]
-    if not started:
-        raise KeyboardInterrupt("Sampling was stopped before any draw was finished.")
-    result = _collect(landscape, started)
-    result.diagnosis.problems.insert(0, "Sampling was interrupted; only finished draws are kept.")
-    result.report["interrupted"] = True
-    return result
+def _watching(task_name: str, total: int, shown: bool) -> Iterator[Progress]:
+    if not shown:
+        yield None
+        return
+    columns = *ProgressBar.get_default_columns(), MofNCompleteColumn()
+    with ProgressBar(*columns, console=Console(stderr=True)) as bar:
+        task = bar.add_task(task_name, total=total)
+        yield partial(bar.advance, task)
+        bar.update(task, completed=total)
 
 
 def _collect(landscape: Landscape, chains: list[Chain]) -> Sampled:
-    posterior, likelihood = landscape.posterior, landscape.likelihood
-    length = min(len(chain.kept["point"]) for chain in chains)
+    chosen, length = longest_block([len(chain.kept["point"]) for chain in chains])
+    chains = [chains[k] for k in chosen]
     statistics = {
         name: np.concatenate([chain.kept[name][:length] for chain in chains])
         for name in chains[0].kept
     }
-    points = statistics.pop("point")
-    draws = tidy(posterior, landscape.density.to_draws(points))
-    chained = by_chain(draws, len(chains))
-    watched = watched_scalars(posterior, chained)
-    watched["the log density"] = statistics["logp"].reshape(len(chains), -1)
-    total = sum(chain.draws for chain in chains)
+    draws = tidy(landscape.posterior, landscape.density.to_draws(statistics.pop("point")))
     divergences = sum(chain.divergences for chain in chains)
-    diagnosis = diagnose(
-        likelihood.network, chained, watched, divergences / total, likelihood.signs
-    )
+    share = divergences / sum(chain.draws for chain in chains)
+    diagnosis = judge(landscape.posterior, draws, statistics["logp"], len(chains), share)
     report = {
-        "draws": total // len(chains),
+        "draws": min(chain.draws for chain in chains),
         "thinning": chains[0].thinning,
         "divergences": divergences,
     }

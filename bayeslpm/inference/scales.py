@@ -17,7 +17,7 @@ from scipy.optimize import minimize
 
 from bayeslpm.inference.ascent import Ascent
 from bayeslpm.inference.landscape import Landscape
-from bayeslpm.inference.nuts import Tuning, Watcher, run_nuts, warm_up
+from bayeslpm.inference.nuts import Tuning, run_nuts, warm_up
 from bayeslpm.inference.starts import Starts
 from bayeslpm.likelihood.op import sum_pairs
 from bayeslpm.prediction import auc
@@ -60,8 +60,8 @@ def choose_scales(
 
 
 def _by_sampling(landscape: Landscape, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    point = warm_up(landscape, point, 1, rng, Watcher())[0]
-    points = run_nuts(landscape, point, Tuning(80, 0.8, masses=True), 300, rng, Watcher())["point"]
+    point = warm_up(landscape, point, 1, rng)[0]
+    points = run_nuts(landscape, point, Tuning(80, 0.8, masses=True), 300, rng)["point"]
     point = points[-1].copy()
     # A mixture's parameters belong to the frame and the labels of their own draw.
     steady = landscape.indices(*landscape.steady_scales)

@@ -32,11 +32,16 @@ class Starts:
             network = network.with_edges(network.edges[strong]) if strong.any() else network
         self.network, self.adjacency = network, network.adjacency(symmetric=True)
         self.typical = {name: typical(x) for name, x in posterior.parameters.items()}
-        for k, prior in enumerate(self.likelihood.coefficients.values()):
-            self.typical[coefficient_name(k)] = typical(prior)
-        link = self.likelihood.link
-        self.reach = LinkCurve(link, self.typical).reach if link.translates else 1.0
-        self.reach *= self.likelihood.scale.unit
+        likelihood, link = self.likelihood, self.likelihood.link
+        priors = zip(
+            likelihood.coefficients.values(), likelihood.regression.by_default, strict=True
+        )
+        coefficients = np.array([0.0 if default else typical(x) for x, default in priors])
+        self.typical |= {coefficient_name(k): x for k, x in enumerate(coefficients)}
+        self.typical["coefficient"] = coefficients
+        self.reach = likelihood.position_scale.unit
+        if link.translates and likelihood.family.sparse:
+            self.reach *= LinkCurve(link, self.typical).reach
 
     @cached_property
     def backbone(self) -> sparse.csr_array:
@@ -60,15 +65,18 @@ class Starts:
                 self._geodesic(attempt, rng) if likelihood.link.translates else self._spectral()
             )
             noise = 0.05 * self.reach if attempt < 4 else rng.uniform(0.1, 0.6) * layout.std()
-            layout = layout + rng.normal(0, noise + 1e-3, layout.shape)
+            layout = layout + rng.normal(
+                0, noise + 1e-3 * likelihood.position_scale.unit, layout.shape
+            )
         values = self.typical | self.posterior.law.start(layout, rng)
-        activity = np.log(self.network.degrees + 1) * likelihood.scale.unit / 2
+        activity = np.log(self.network.degrees + 1) / 2
         for name in likelihood.effects:
-            values[name] = activity - activity.mean() + rng.normal(0, 0.05, len(activity))
+            effects = activity - activity.mean() + rng.normal(0, 0.05, len(activity))
+            values[name] = effects * likelihood.scale.unit
             values[f"{name}_variance"] = values[name].var() + 0.2 * likelihood.scale.unit**2
         if not likelihood.link.translates and likelihood.family.sparse:
             values["intercept"] = logit(np.clip(self.network.density, 1e-6, 0.99))
-        return values | self.posterior.fixed
+        return likelihood.anchored(values) | self.posterior.fixed
 
     def regroup(self, layout: np.ndarray) -> np.ndarray:
         """Move each node among its neighbours, which frees one stranded on the wrong side."""
@@ -126,7 +134,7 @@ class Starts:
         density = np.clip(self.network.density, 1e-6, 0.9)
         to_log_odds = 1 / np.sqrt(density * (1 - density))
         largest = np.linalg.norm(layout, axis=1).max() + 1e-9
-        return layout * min(to_log_odds, 2.5 / largest) * np.sqrt(self.likelihood.scale.unit)
+        return layout * min(to_log_odds, 2.5 / largest) * self.reach
 
 
 def _components(graph: sparse.csr_array) -> np.ndarray:

@@ -52,8 +52,8 @@ def as_network(
     nodes : Labels, or a table of attributes by label. It may add isolates.
     missing : Pairs of labels that were not observed.
     bipartite : A node attribute with two values (the lower is the first side), or the labels
-        of the first side. True uses the attribute
-        "bipartite", a two-mode matrix's rows, or an edge list's sources.
+        of the first side. True uses the attribute "bipartite", a two-mode matrix's rows, or an
+        edge list's sources. By default that attribute is obeyed if it splits every edge.
     weight : The edge attribute or column with the weights ("weight" by default), or False.
     order : The labels in order of arrival, or the attribute to sort them by.
     """
@@ -64,8 +64,8 @@ def as_network(
         if directed and not data.directed:
             unobserved += [(v, u) for u, v in unobserved]
         missing = [*unobserved, *listed_pairs(missing)]
-        if bipartite is None and data.bipartite:
-            bipartite = [data.nodes[i] for i in data.ends[0]]
+        if bipartite is None:
+            bipartite = data.bipartite and [data.nodes[i] for i in data.ends[0]]
     if isinstance(data, np.ndarray) or sparse.issparse(data):
         table = None if nodes is None else _node_table(nodes, None)
         ties = _read_matrix(data, table, bipartite is True)
@@ -76,9 +76,15 @@ def as_network(
     if order is not None:
         network = _reorder(network, order)
     pairs = network.locate(ties.labels)[ties.pairs]
+    if bipartite is None and (side := _stated_sides(network, pairs[ties.weights != 0])) is not None:
+        both_ways = ties.directed and np.ptp(side[pairs[:, 0]].astype(int)) > 0
+        bipartite, directed = True, both_ways if directed is None else directed
     if bipartite is not None and bipartite is not False:
         if directed:
-            raise ValueError("Directed bipartite networks are not supported; pass directed=False.")
+            raise ValueError(
+                "Directed bipartite networks are not supported; pass directed=False, or "
+                "bipartite=False to allow ties within a side."
+            )
         network, directed = replace(network, side=_sides(network, pairs, bipartite)), False
     network = _merge(network, pairs, ties, directed)
     if missing is not None:
@@ -187,6 +193,15 @@ def _reorder(network: Network, order: str | Iterable[Hashable]) -> Network:
         raise ValueError(f"`order` must list each of the {network.n_nodes} nodes exactly once.")
     nodes = tuple(network.nodes[i] for i in ranked)
     return replace(network, nodes=nodes, _attributes=network.attributes.iloc[ranked])
+
+
+def _stated_sides(network: Network, pairs: np.ndarray) -> np.ndarray | None:
+    """The sides that networkx's attribute "bipartite" gives, if it splits every edge."""
+    if "bipartite" not in (attributes := network.attributes):
+        return None
+    codes, sides = pd.factorize(attributes["bipartite"])
+    splits = len(sides) == 2 and codes.min() == 0 and (np.diff(codes[pairs]) != 0).all()
+    return codes == 1 if splits else None
 
 
 def _sides(network: Network, pairs: np.ndarray, bipartite: Any) -> np.ndarray:

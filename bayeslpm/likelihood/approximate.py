@@ -44,7 +44,8 @@ class SampledPairs:
         likelihood, listed = self.likelihood, self._listed
         budget = usual_size(likelihood.network)
         boost = fineness * budget / max(likelihood.network.n_edges, 1)
-        envelope = boost * odds_envelope(LinkCurve(likelihood.link, values))
+        curve = LinkCurve(likelihood.link, values)
+        envelope = boost * odds_envelope(curve, likelihood.mean_covariate_effect(values))
         effects = likelihood.node_effects(values)
         sampler = PairSampler(
             likelihood.network, values["position"], envelope, effects, self._excluded

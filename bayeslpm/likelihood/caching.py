@@ -15,6 +15,9 @@ from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.link.numba.cache import compile_numba_function_src
 
+from bayeslpm.compiling import c_function
+from bayeslpm.priors import double_precision
+
 # Functions stay loaded for the life of the process: other compiled code holds their addresses.
 _LOADED: dict[str, Any] = {}
 LOCK = threading.RLock()
@@ -64,9 +67,9 @@ def _op_key(op: Any) -> object:
 
 def compile_once(key: str, signature: Any, source: str, scope: Callable[[], dict[str, Any]]) -> Any:
     """The C function `entry` of `source`: from this process, from the disk, or compiled now."""
-    with LOCK:
+    with LOCK, double_precision:
         if key not in _LOADED:
             names = {"__name__": __name__, **scope()}
             function = compile_numba_function_src(source, "entry", names, cache_key=key)
-            _LOADED[key] = numba.cfunc(signature, cache=True, error_model="numpy")(function)
+            _LOADED[key] = c_function(signature, function)
         return _LOADED[key]

@@ -12,11 +12,12 @@ from bayeslpm.likelihood.caching import graph_key
 from bayeslpm.likelihood.loops import map_columns
 from bayeslpm.likelihood.strip import PADDING, Results, Strip
 from bayeslpm.links import DistanceLink, Link
-from bayeslpm.priors import Values
+from bayeslpm.priors import Values, double_precision
 
 DISTANCES = np.concatenate([[0.0], np.geomspace(1e-6, 1e9, 3001)])
 
 
+@double_precision
 def _curve_strip(link: DistanceLink) -> Strip:
     x, values = pt.dscalar(), {name: pt.dscalar() for name in link.parameters}
     log_odds, log_k = link.log_odds(x, **values), link.log_probability(x, **values)

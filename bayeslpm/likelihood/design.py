@@ -9,8 +9,7 @@ from bayeslpm.covariates import Covariate, Dyadic
 from bayeslpm.families import Family
 from bayeslpm.likelihood.formula import Combine
 from bayeslpm.likelihood.loops import EVERY_PAIR, LISTED_ONLY, UPPER_TRIANGLE, PairTable
-from bayeslpm.network import Network, is_among, pairs_from_keys
-from bayeslpm.priors import Parameter
+from bayeslpm.network import Network, is_among, orient, pairs_from_keys
 
 _PAIRS_IN_A_CHUNK = 400_000
 _MAX_CHUNKS = 16
@@ -24,7 +23,7 @@ class Design:
     ) -> None:
         self.network, self.family = network, family
         self.names: list[str] = []
-        self.priors: list[Parameter | None] = []
+        self.terms: list[Covariate | Dyadic] = []
         self.combines: list[Combine] = []
         self.dyadic: list[Network] = []
         attributes: list[np.ndarray] = []
@@ -40,7 +39,7 @@ class Design:
             else:
                 raise TypeError(f"{covariate!r} is not a covariate, such as Match('group').")
             self.names += names
-            self.priors += [covariate.prior] * len(names)
+            self.terms += [covariate] * len(names)
         for name, count in Counter(self.names).items():
             if count > 1:
                 raise ValueError(f"The covariate {name!r} appears twice; drop or rename one.")
@@ -109,11 +108,11 @@ def _layout(kind: int, lengths: np.ndarray, max_chunks: int) -> np.ndarray:
     return np.array([kind, 0, *inner, len(lengths)], dtype=np.int64)
 
 
-def probe_pairs(design: Design) -> tuple[np.ndarray, np.ndarray]:
-    """Dyads that represent all of them, and others that show each covariate's rare values."""
+def probe_pairs(design: Design) -> np.ndarray:
+    """Dyads that represent all of them, and show each covariate's rare values."""
     network = design.network
     if network.n_dyads + len(network.missing) <= 200_000:
-        return network.observed_dyads(), network.edges[:0]
+        return network.observed_dyads()
     rng = np.random.default_rng(0)
     uniform = np.column_stack([rng.choice(end, 200_000) for end in network.ends])
     rare = [matrix.edges[:50_000] for matrix in design.dyadic]
@@ -122,9 +121,8 @@ def probe_pairs(design: Design) -> tuple[np.ndarray, np.ndarray]:
         columns = columns[np.argsort(column[columns], kind="stable")]
         nearest = np.searchsorted(column[columns], column[rows])
         rare.append(np.column_stack([rows, columns.take(nearest, mode="clip")]))
-    pairs = np.concatenate(rare)
-    uniform, pairs = (x[network.is_dyad(x)] for x in (uniform, pairs))
-    return (np.sort(uniform) if network.triangular else uniform), pairs
+    pairs = np.concatenate([uniform, *rare])
+    return orient(pairs[network.is_dyad(pairs)], network.directed, network.side)
 
 
 def refuse_collinear(names: list[str], columns: np.ndarray, with_constant: bool) -> None:
@@ -134,6 +132,9 @@ def refuse_collinear(names: list[str], columns: np.ndarray, with_constant: bool)
     for name, column in zip(names, columns, strict=True):
         if not np.abs(column).max() < 1e100:
             raise ValueError(f"The covariate {name!r} is too large to compute with; rescale it.")
+        # Rounding in a large mean must neither hide a small spread nor pass for one.
+        varies = np.ptp(column) > 1e-13 * np.abs(column).max()
+        column = column - column.mean() * (with_constant and varies)
         column = column / (np.abs(column).max() or 1)
         others = np.array(basis).reshape(-1, len(column)).T
         weights = np.linalg.lstsq(others, column)[0]

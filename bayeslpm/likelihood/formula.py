@@ -19,7 +19,7 @@ from bayeslpm.links import Link
 
 type Combine = Callable[[Variable, Variable], Variable]
 
-SOFTENING = "softening"
+SOFTENING, OFFSET = "softening", "covariate_offset"
 
 
 def coefficient_name(k: int) -> str:
@@ -29,7 +29,8 @@ def coefficient_name(k: int) -> str:
 class PairFormula:
     """eta = link + node effects + covariates, and the family's log probability of y.
 
-    A node's features are its coordinates, its effects and its attributes, in that order.
+    A node's features are its coordinates, its effects and its attributes, in that order. If the
+    link has no intercept to absorb the covariates' means, eta also adds a number, `OFFSET`.
     """
 
     def __init__(
@@ -49,11 +50,13 @@ class PairFormula:
             for k, combine in enumerate(combines, start=self.n_free)
         ] + self.dyadic
         coefficients = [coefficient_name(k) for k in range(len(self.covariates))]
-        names = [SOFTENING, *link.parameters, *family.parameters, *coefficients]
+        offsets = [OFFSET] if coefficients and not link.has_additive_intercept else []
+        names = [SOFTENING, *link.parameters, *family.parameters, *coefficients, *offsets]
         self.parameters = values = {name: pt.dscalar(name) for name in names}
 
         own = {name: values[name] for name in link.parameters}
         terms = [link.predictor(self.first[:dim], self.second[:dim], values[SOFTENING], **own)]
+        terms += [values[name] for name in offsets]
         if n_effects:
             terms.append(self.first[dim] + self.second[self.n_free - 1])
         terms += [values[name] * x for name, x in zip(coefficients, self.covariates, strict=True)]

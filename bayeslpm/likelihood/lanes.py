@@ -13,10 +13,12 @@ from dataclasses import dataclass
 import numpy as np
 from llvmlite import ir
 from numba.core.cgutils import get_or_insert_function
-from numba.core.codegen import get_host_cpu_features
+from numba.core.registry import cpu_target
 from numpy.polynomial import Chebyshev, Polynomial
 
-WIDTH = 8 if "+avx512f" in get_host_cpu_features() else 4
+# Numba's cache key holds the features of the processor that it compiles for, which need not be
+# this one. The width follows those, so that all code under one key agrees on it.
+WIDTH = 8 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[-1] else 4
 DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 

@@ -15,20 +15,21 @@ from pytensor.tensor import TensorVariable
 from bayeslpm import families, links
 from bayeslpm.covariates import Covariate, Dyadic
 from bayeslpm.io.convert import as_network
+from bayeslpm.likelihood.coefficients import Coefficients
 from bayeslpm.likelihood.curve import DISTANCES
 from bayeslpm.likelihood.design import Design, probe_pairs, refuse_collinear
-from bayeslpm.likelihood.formula import SOFTENING, PairFormula, coefficient_name
+from bayeslpm.likelihood.formula import OFFSET, SOFTENING, PairFormula, coefficient_name
 from bayeslpm.likelihood.loops import PairTable, map_pairs
 from bayeslpm.likelihood.op import PairSum, sum_pairs
-from bayeslpm.limits import MAX_DIM, require_count, require_memory
+from bayeslpm.likelihood.variables import Variables
+from bayeslpm.limits import require_memory
 from bayeslpm.priors import (
     INTERPRETED,
-    Parameter,
-    Prior,
+    Scale,
     Values,
     VariableFactory,
     as_input,
-    create,
+    double_precision,
     is_fixed,
     typical,
 )
@@ -41,7 +42,7 @@ class Likelihood:
     """The fused log-likelihood of a network, for use in your own PyMC model.
 
     Calling it gives a PyTensor scalar. Parameters that you do not pass take the number or the
-    prior that the link or family has for them.
+    prior that the link or family has for them. Several calls in one model share those variables.
 
     >>> likelihood = lpm.Likelihood(nx.karate_club_graph(), dim=2)
     >>> with pm.Model():
@@ -52,10 +53,11 @@ class Likelihood:
     covariates, you may pass the vector `coefficient`, in the order of `covariate_names`.
     """
 
+    @double_precision
     def __init__(
         self,
         data: Any,
-        dim: int = 2,
+        dim: int | None = None,
         *,
         link: links.Link | None = None,
         family: families.Family | str = "bernoulli",
@@ -68,10 +70,11 @@ class Likelihood:
         self.network = network = as_network(data)
         if network.n_dyads < 1:
             raise ValueError("The network has no observed pair of nodes, so nothing to model.")
-        self.dim = sum(link.signature(require_count("dim", dim, 1, MAX_DIM)))
+        self.dim = link.resolve_dim(dim)
         family = families.as_family(family)
         family.check(network)
         self.scale = family.scale(network)
+        self.position_scale = Scale(unit=self.scale.unit ** (1 / link.degree))
         self.link, self.family = link.with_defaults(self.scale), family.with_defaults(self.scale)
         effects = ("sender", "receiver") if network.directed else ("sociality",)
         self.effects: tuple[str, ...] = effects if sociality else ()
@@ -82,11 +85,14 @@ class Likelihood:
             self.link, self.family, self.dim, len(self.effects), design.combines, len(design.dyadic)
         )
         self.parameters = self.link.parameters | self.family.parameters
-        self.coefficients = self._coefficient_priors()
+        if design.names:
+            self._refuse_collinear(link)
+        self.regression = Coefficients(design, link, self.scale)
+        self.coefficients = self.regression.priors
 
     def _check_link(self) -> None:
         link, names = self.link, self.link.parameters
-        taken = {SOFTENING, "position", "coefficient", "node", "dim", "chain", "draw"}
+        taken = {SOFTENING, OFFSET, "position", "coefficient", "node", "dim", "chain", "draw"}
         taken |= {*self.effects, *self.family.parameters}
         if clash := taken & set(names):
             raise ValueError(f"The model already uses the name {clash.pop()!r}; rename yours.")
@@ -98,23 +104,31 @@ class Likelihood:
         if isinstance(inner, links.Custom):
             _check_custom(inner)
 
-    def _coefficient_priors(self) -> dict[str, Parameter]:
+    def _refuse_collinear(self, given_link: links.Link) -> None:
         design = self.design
-        if not design.names:
-            return {}
-        uniform, rare = probe_pairs(design)
-        pairs = np.concatenate([uniform, rare])
+        columns = self.covariate_values(probe_pairs(design))
+        free = [k for k, term in enumerate(design.terms) if not is_fixed(term.prior)]
+        centred = not given_link.has_given_intercept and any(x.center for x in design.terms)
+        has_constant = centred or not is_fixed(self.parameters.get("intercept", 0.0))
+        refuse_collinear([design.names[k] for k in free], columns[free], has_constant)
+
+    @double_precision
+    def covariate_values(self, pairs: np.ndarray) -> np.ndarray:
+        """x_ij as (covariate, pair)."""
         columns = vectorize_graph(self.formula.covariates, self._pair_inputs(pairs))
-        columns = np.array(pytensor.function([], columns, mode=INTERPRETED)())
-        free = [k for k, prior in enumerate(design.priors) if not is_fixed(prior)]
-        has_intercept = not is_fixed(self.parameters.get("intercept", 0.0))
-        refuse_collinear([design.names[k] for k in free], columns[free], has_intercept)
-        sizes = np.sqrt((columns[:, : len(uniform)] ** 2).mean(axis=1))
-        sigmas = 3 * self.scale.unit / np.where(sizes > 0, sizes, 1)
-        return {
-            name: Prior("Normal", mu=0, sigma=float(sigma)) if prior is None else prior
-            for name, prior, sigma in zip(design.names, design.priors, sigmas, strict=True)
-        }
+        return np.array(pytensor.function([], columns, mode=INTERPRETED)()).reshape(-1, len(pairs))
+
+    def mean_covariate_effect(self, values: Values) -> float:
+        """What the covariates add to the eta of an average pair."""
+        offsets = self.regression.means - self.regression.origins
+        return float(values["coefficient"] @ offsets) if self.coefficients else 0.0
+
+    def anchored(self, values: Values) -> dict[str, Any]:
+        """`values`, with the intercept moved from where its prior holds to covariates of zero."""
+        if not self.regression.anchors.any():
+            return dict(values)
+        shift = values["coefficient"] @ self.regression.anchors
+        return {**values, "intercept": values["intercept"] - shift}
 
     @property
     def signs(self) -> np.ndarray | None:
@@ -122,6 +136,11 @@ class Likelihood:
         return (
             None if self.link.translates else np.repeat([1.0, -1.0], self.link.signature(self.dim))
         )
+
+    @property
+    def feature_units(self) -> np.ndarray:
+        """The units that the data give to a node's coordinates and effects."""
+        return np.repeat([self.position_scale.unit, self.scale.unit], [self.dim, len(self.effects)])
 
     @cached_property
     def table(self) -> PairTable:
@@ -132,8 +151,8 @@ class Likelihood:
         allowed = [*self.parameters, *self.effects, *["coefficient"] * bool(self.coefficients)]
         if unknown := set(given) - set(allowed):
             raise TypeError(f"The model has no parameter {unknown.pop()!r}; it has {allowed}.")
-        coefficients = given.get("coefficient", list(self.coefficients.values()))
         names = list(map(coefficient_name, range(len(self.coefficients))))
+        coefficients = given.get("coefficient", list(self.coefficients.values()))
         if not isinstance(coefficients, TensorVariable):
             coefficients = list(coefficients)
             if len(coefficients) != len(names):
@@ -146,14 +165,20 @@ class Likelihood:
             lacking |= {"coefficient" if name in names else name for name in unset}
         if lacking:
             raise TypeError(f"Pass a value for {', '.join(sorted(lacking))}.")
-        values = {
-            name: source if isinstance(source, TensorVariable) else create(name, source)
-            for name, source in sources.items()
-        }
-        if names and "coefficient" not in given and may_create:
-            pm.modelcontext(None).add_coord("covariate", self.covariate_names)
-            pm.Deterministic("coefficient", pt.stack([values[x] for x in names]), dims="covariate")
         free = {name for name, source in sources.items() if not is_fixed(source)}
+        variables, regression = Variables(self, self.regression), self.regression
+        if names:
+            if may_create and "coefficient" not in given:
+                vector = variables.coefficient()
+            else:
+                vector = pt.stack([variables.scalar(name, sources[name]) for name in names])
+            sources |= {name: vector[k] for k, name in enumerate(names)}
+            if OFFSET in self.formula.parameters:
+                sources[OFFSET] = -(vector * as_input(regression.origins)).sum()
+                free |= {OFFSET}
+            elif regression.anchors.any() and "intercept" not in given:
+                sources["intercept"] = variables.intercept(sources["intercept"], vector)
+        values = {name: variables.scalar(name, source) for name, source in sources.items()}
         return {SOFTENING: _data(SOFTENING, np.array(NO_SOFTENING)), **values}, free
 
     def _by_node(self, values: Any) -> TensorVariable:
@@ -174,6 +199,7 @@ class Likelihood:
         # The loops do not check their indices, so the shape must be right.
         return pt.specify_shape(features, (_data("n_nodes", np.array(n)), len(self.formula.first)))
 
+    @double_precision
     def __call__(self, position: Any, **parameters: Any) -> TensorVariable:
         """The log-likelihood as a PyTensor scalar; each observed dyad counts once."""
         in_model = pm.Model.get_context(error_if_none=False) is not None
@@ -191,11 +217,13 @@ class Likelihood:
         constants = self.family.log_constant(_data("levels", levels), values)
         return total + (_data("counts", counts.astype(np.float64)) * constants).sum()
 
+    @double_precision
     def value(self, position: Any, **parameters: Any) -> float:
         """The log-likelihood at numeric values."""
         values, _ = self._variables(parameters, may_create=False)
         return float(self._fused(position, parameters, values, set()).eval(mode=INTERPRETED))
 
+    @double_precision
     def observe(self, name: str, position: Any, **parameters: Any) -> TensorVariable:
         """Add the dyads to the current model as an ordinary observed variable, without the Op."""
         remedy = "Use the fused likelihood."
@@ -205,7 +233,11 @@ class Likelihood:
         inputs = self._pair_inputs(pairs, self._node_features(position, parameters))
         inputs |= {x: values[key] for key, x in self.formula.parameters.items()}
         eta = vectorize_graph(self.formula.eta, inputs)
-        return self.family.observe(name, eta, self.design.response(pairs), values)
+        model = pm.modelcontext(None)
+        dims = f"{name}_dyad" if "dyad" in model.coords else "dyad"
+        model.add_coord(dims, range(len(pairs)))
+        observed = self.design.response(pairs)
+        return self.family.observe(name, eta, values, observed=observed, dims=dims)
 
     def _pair_inputs(self, pairs: np.ndarray, features: Any = None) -> dict[Any, TensorVariable]:
         """A vector over `pairs` for each scalar input of the formula that varies by pair."""
@@ -227,6 +259,8 @@ class Likelihood:
         effects = [draws[name][..., None] for name in self.effects]
         scalars = [draws.get(name, fixed) for name, fixed in self.parameters.items()]
         scalars += list(draws["coefficient"].T) if self.coefficients else []
+        if OFFSET in self.formula.parameters:
+            scalars.append(-draws["coefficient"] @ self.regression.origins)
         columns = np.broadcast_arrays(np.full(len(position), NO_SOFTENING), *scalars)
         features = np.concatenate([position, *effects, attributes], axis=2)
         return np.ascontiguousarray(features), np.column_stack(columns)
@@ -243,20 +277,20 @@ class Likelihood:
         y: np.ndarray | float = 0.0,
     ) -> np.ndarray:
         """`eta`, `mean` or `log_probability` of `y`, as (draw, pair). Sorted pairs run fastest."""
-        address, values = (
-            self.formula.pointwise(quantity).address,
-            self.design.pair_values(pairs, y),
-        )
-        return map_pairs(address, *arrays, np.array(pairs, dtype=np.int32, order="C"), values)
+        address = self.formula.pointwise(quantity).address
+        rows = np.array(pairs, dtype=np.int32, order="C")
+        return map_pairs(address, *arrays, rows, self.design.pair_values(pairs, y))
 
     def information(self, point: Values, table: PairTable | None = None) -> np.ndarray:
         """How sharply the data pin each node's coordinates and effects, the others held fixed."""
         features, parameters = self.arrays({name: np.asarray(x)[None] for name, x in point.items()})
-        parameters[0, 0] = 1e-4  # The curvature at coincident points has no direction otherwise.
+        # Unsoftened, the curvature at coincident points has no direction.
+        parameters[0, 0] = 1e-4 * self.position_scale.unit**2
         strip, n_free = self.formula.information(), self.formula.n_free
         table = self.table if table is None else table
         _, by_node = sum_pairs([strip, strip], features[0], n_free, parameters[0], table)
-        return np.nan_to_num(by_node[:, :n_free], posinf=1e12).clip(0, 1e12)
+        most = 1e12 / self.feature_units**2
+        return np.fmin(np.nan_to_num(by_node[:, :n_free]).clip(0), most)
 
 
 def _data(name: str | None, array: np.ndarray) -> TensorVariable:

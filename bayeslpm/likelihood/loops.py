@@ -8,15 +8,13 @@ features, then the pair's own values: its weight in the sum, y, and any dyadic c
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from bayeslpm.compiling import jit
 from bayeslpm.likelihood.lanes import WIDTH
 from bayeslpm.likelihood.strip import PADDING, run_strip
 
 EVERY_PAIR, UPPER_TRIANGLE, LISTED_ONLY = range(3)
 _BATCH = 256
-
-compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 class PairTable(NamedTuple):
@@ -35,7 +33,7 @@ class PairTable(NamedTuple):
     """Which pairs count, then the row at which each chunk of work starts, then the last's end."""
 
 
-@compiled
+@jit
 def _scalars(n_features: int, parameters: np.ndarray) -> np.ndarray:
     scalars = np.empty(n_features + len(parameters))
     for k in range(len(parameters)):
@@ -43,7 +41,7 @@ def _scalars(n_features: int, parameters: np.ndarray) -> np.ndarray:
     return scalars
 
 
-@compiled
+@jit
 def _tables(n_inputs: int, n_outputs: int, length: int) -> tuple[np.ndarray, np.ndarray]:
     """A strip's columns and outputs. Rows a multiple of 4 KiB apart would fight over the cache."""
     length += PADDING
@@ -51,7 +49,7 @@ def _tables(n_inputs: int, n_outputs: int, length: int) -> tuple[np.ndarray, np.
     return both[:n_inputs], both[n_inputs:]
 
 
-@compiled
+@jit
 def _sum_rows(
     strip: int,
     features: np.ndarray,
@@ -100,7 +98,7 @@ def _sum_rows(
             by_node[columns[j], k] += outputs[k, j]
 
 
-@compiled
+@jit
 def _sum_listed(
     strip: int,
     features: np.ndarray,
@@ -139,7 +137,7 @@ def _sum_listed(
             sums[first_sum + k] = 0.0
 
 
-@compiled
+@jit
 def sum_chunk(
     fast: int,
     careful: int,
@@ -168,7 +166,7 @@ def sum_chunk(
     return sums[: 1 + len(parameters)], by_node
 
 
-@compiled
+@jit
 def map_pairs(
     strip: int, features: np.ndarray, parameters: np.ndarray, pairs: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
@@ -197,7 +195,7 @@ def map_pairs(
     return result
 
 
-@compiled
+@jit
 def map_columns(strip: int, scalars: np.ndarray, columns: np.ndarray, n_outputs: int) -> np.ndarray:
     """A strip's outputs along a table that has `PADDING` spare columns."""
     outputs = np.zeros((n_outputs, columns.shape[1]))

@@ -4,13 +4,14 @@ Each node walks a k-d tree. A box whose pairs are all unlikely is crossed by exp
 the rate of its likeliest pair, and the pairs hit are then thinned to their own chance.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from bayeslpm.compiling import jit
 from bayeslpm.likelihood.curve import LinkCurve
 from bayeslpm.network import Network
 
@@ -37,10 +38,13 @@ def spatial_order(points: np.ndarray) -> np.ndarray:
     return KDTree(points, leafsize=_LEAF // 2, compact_nodes=True).indices
 
 
-def odds_envelope(curve: LinkCurve) -> np.ndarray:
-    """For each step of squared distance, the largest odds from there outwards."""
+def odds_envelope(curve: LinkCurve, shift: float = 0.0) -> np.ndarray:
+    """For each step of squared distance, the largest odds from there outwards.
+
+    `shift` is added to the log odds.
+    """
     squared = (np.arange(2047 << (52 - _SHIFT), dtype=np.int64) << _SHIFT).view(np.float64)
-    log_odds = np.nan_to_num(curve.log_odds(np.sqrt(squared)), nan=-np.inf, neginf=-np.inf)
+    log_odds = np.nan_to_num(curve.log_odds(np.sqrt(squared)) + shift, nan=-np.inf, neginf=-np.inf)
     return np.maximum.accumulate(np.exp(log_odds.clip(max=100))[::-1])[::-1].copy()
 
 
@@ -87,7 +91,7 @@ class PairSampler:
         return list(zip(rng.spawn(len(pieces)), pieces, strict=True))
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _boxes(points: np.ndarray, pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Box b has children 2b and 2b + 1. Each has a span of points, corners, and a largest pull."""
     leaves, dim = 1, points.shape[1]
@@ -109,12 +113,12 @@ def _boxes(points: np.ndarray, pulls: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return spans, corners, strongest
 
 
-@njit(cache=True, inline="always")
+@partial(jit, inline="always")
 def _step(squared: float) -> int:
     return np.uint64(np.float64(squared).view(np.uint64) >> np.uint64(_SHIFT))  # type: ignore
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit
 def _walk(
     rng: np.random.Generator,
     first_row: int,

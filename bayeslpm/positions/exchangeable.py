@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +11,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy import special
-from scipy.cluster.vq import kmeans2
+from scipy.cluster.vq import kmeans, vq
 
 from bayeslpm.limits import require_count
-from bayeslpm.positions.law import PositionLaw
+from bayeslpm.positions.law import DIMS, PositionLaw, scattered, uniform_in_ball, uniform_positions
 from bayeslpm.priors import (
     Parameter,
     Prior,
@@ -27,9 +26,7 @@ from bayeslpm.priors import (
     parameter,
     typical,
 )
-from bayeslpm.transforms import ClosedBall, OpenBall, uniform_in_ball
-
-_DIMS = ("node", "dim")
+from bayeslpm.transforms import Region
 
 
 def variance_prior(scale: Scale, log_median: float) -> Prior:
@@ -53,12 +50,18 @@ class Gaussian(PositionLaw):
 
     def create(self, n: int, dim: int, closed: bool) -> TensorVariable:
         variance = create("position_variance", self.parameters["position_variance"])
-        return pm.Normal("position", 0, pt.sqrt(variance), dims=_DIMS)
+        return pm.CustomDist(
+            "position",
+            pt.sqrt(variance),
+            dist=lambda sigma, size: pm.Normal.dist(0, sigma, size=size),
+            support_point=lambda rv, size, sigma: 2 * sigma * scattered(n, dim),
+            dims=DIMS,
+        )
 
     def start(self, layout: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         if isinstance(self.variance, tuple | list | np.ndarray):
             layout = layout[:, np.argsort(np.argsort(np.negative(self.variance)))]
-        return {"position": layout, "position_variance": np.mean(layout**2) + 0.1}
+        return {"position": layout, "position_variance": np.mean(layout**2)}
 
     def log_density(self, z: np.ndarray, values: Values) -> np.ndarray:
         return -0.5 * (z**2 / values["position_variance"]).sum(axis=-1)
@@ -131,21 +134,21 @@ class Mixture(PositionLaw):
             given["cluster_variance"] * ones,
             logp=logp,
             random=random,
+            support_point=lambda *arguments: 2 * pt.sqrt(arguments[-1].mean()) * scattered(n, dim),
             signature="(k),(k,d),(k)->(d)",
-            dims=_DIMS,
+            dims=DIMS,
         )
 
     def start(self, layout: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        with warnings.catch_warnings(action="ignore"):  # An empty cluster is a fine start.
-            tries = [kmeans2(layout, self.k, minit="++", rng=rng) for _ in range(5)]
-        errors = [np.mean((layout - means[labels]) ** 2) for means, labels in tries]
-        means, labels = tries[int(np.argmin(errors))]
+        found, _ = kmeans(layout, self.k, iter=5, thresh=1e-4 * layout.std(), rng=rng)
+        means = np.resize(found, (self.k, layout.shape[1]))  # k-means drops empty clusters.
+        labels, errors = vq(layout, means)
         counts = np.bincount(labels, minlength=self.k) + 1
         return {
             "position": layout,
             "cluster_mean": means,
             "cluster_weight": counts / counts.sum(),
-            "cluster_variance": np.array(min(errors) + 0.1),
+            "cluster_variance": np.mean(errors**2) / layout.shape[1] + layout.var() / 30,
         }
 
     def components(self, values: Values) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -187,22 +190,8 @@ class Ball(PositionLaw):
         return {"radius": Prior("LogNormal", mu=float(np.log(4 * scale.unit)), sigma=0.75)}
 
     def create(self, n: int, dim: int, closed: bool) -> TensorVariable:
-        log_volume = dim / 2 * np.log(np.pi) - special.gammaln(dim / 2 + 1)
-
-        def logp(z: TensorVariable, centre: TensorVariable) -> TensorVariable:
-            return pt.switch(pt.sqr(z).sum(axis=-1) <= 1 + 1e-12, -log_volume, -np.inf)
-
-        unit = pm.CustomDist(
-            "unit_position",
-            np.zeros(dim),
-            logp=logp,
-            random=lambda centre, rng, size: uniform_in_ball(rng, size[0], dim),
-            signature="(d)->(d)",
-            default_transform=ClosedBall() if closed else OpenBall(),
-            dims=_DIMS,
-        )
         radius = create("position_radius", self.parameters["position_radius"])
-        return pm.Deterministic("position", radius * unit, dims=_DIMS)
+        return uniform_positions(n, dim, Region(cube=False, closed=closed), 0.0, radius)
 
     def start(self, layout: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         norms = np.linalg.norm(layout, axis=1, keepdims=True)
@@ -210,7 +199,7 @@ class Ball(PositionLaw):
         radius = typical(prior) if is_fixed(prior) else 1.1 * norms.max()
         unit = layout / max(radius, np.quantile(norms, 0.9))
         unit /= np.maximum(np.linalg.norm(unit, axis=1, keepdims=True) / 0.98, 1)
-        return {"unit_position": unit, "position_radius": radius}
+        return {"position": radius * unit, "position_radius": radius}
 
     def log_density(self, z: np.ndarray, values: Values) -> np.ndarray:
         return np.where(np.linalg.norm(z, axis=-1) <= values["position_radius"], 0, -np.inf)

@@ -14,9 +14,9 @@ from scipy.linalg import expm
 from scipy.optimize import minimize
 
 from bayeslpm.limits import require_memory
-from bayeslpm.positions.law import Arrivals, PositionLaw
+from bayeslpm.positions.law import Arrivals, PositionLaw, uniform_positions
 from bayeslpm.priors import Values, as_input
-from bayeslpm.transforms import ClosedCube
+from bayeslpm.transforms import Region
 
 
 class _GrowingBox(PositionLaw):
@@ -30,15 +30,15 @@ class _GrowingBox(PositionLaw):
 
     def create(self, n: int, dim: int, closed: bool) -> TensorVariable:
         horizon = pm.Gamma("horizon", alpha=as_input(n + 1), beta=1)
-        options = {"default_transform": ClosedCube()} if closed else {}
-        unit = pm.Uniform("unit_position", -1, 1, dims=("node", "dim"), **options)
-        centre, half_width = self.box(horizon, dim, as_input)
-        return pm.Deterministic("position", centre + half_width * unit, dims=("node", "dim"))
+        region = Region(cube=True, closed=closed)
+        return uniform_positions(n, dim, region, *self.box(horizon, dim, as_input))
 
     def start(self, layout: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         square = _square_up(layout - layout.mean(axis=0))
         unit = square / (np.sqrt(3) * square.std(axis=0) + 1e-9)
-        return {"unit_position": unit.clip(-0.98, 0.98), "horizon": np.array(len(layout) + 1.0)}
+        horizon = np.array(len(layout) + 1.0)
+        centre, half_width = self.box(horizon, layout.shape[1])
+        return {"position": centre + half_width * unit.clip(-0.98, 0.98), "horizon": horizon}
 
     def log_density(self, z: np.ndarray, values: Values) -> np.ndarray:
         centre, half_width = self.box(values["horizon"], z.shape[-1])

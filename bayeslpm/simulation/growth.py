@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from bayeslpm import links
+from bayeslpm.interrupts import interruptible
 from bayeslpm.likelihood import Likelihood
-from bayeslpm.limits import MAX_DIM, MAX_NODES, require_count, require_memory
+from bayeslpm.limits import MAX_NODES, require_count, require_memory
 from bayeslpm.network import Network, blank_network
 from bayeslpm.parallel import Seed, run_jobs
 from bayeslpm.positions import Arrivals, Gaussian, PositionLaw
@@ -56,6 +57,7 @@ class Simulation:
         network, arrivals = self.network.first(require_count("m", m)), self.arrivals[:m]
         return replace(self, network=network, arrivals=arrivals, time=arrivals.times[-1])
 
+    @interruptible()
     def grow(
         self, n: int | None = None, *, time: float | None = None, random_seed: Seed = None
     ) -> Simulation:
@@ -73,9 +75,10 @@ class Simulation:
         return f"Simulation of {self.link!r} on {self.law!r}\n{self.network!r}"
 
 
+@interruptible()
 def simulate(
     n: int | None = None,
-    dim: int = 2,
+    dim: int | None = None,
     *,
     link: links.Link | None = None,
     positions: PositionLaw | None = None,
@@ -93,7 +96,7 @@ def simulate(
     rng = np.random.default_rng(random_seed)
     link = (links.Logistic() if link is None else link).with_defaults(Scale())
     law = Gaussian() if positions is None else positions
-    dim = sum(link.signature(require_count("dim", dim, 1, MAX_DIM)))
+    dim = link.resolve_dim(dim)
     law.check_dim(dim)
     values = {name: draw(x, rng) for name, x in link.parameters.items()} | law.draw_values(rng, dim)
     nobody = Arrivals(np.empty(0), np.empty((0, dim)), np.empty(0))

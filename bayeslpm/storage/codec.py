@@ -1,6 +1,7 @@
 """Labels, attributes and model components as JSON. Only the types listed here are ever built."""
 
 import datetime
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from decimal import Decimal
@@ -57,12 +58,14 @@ def encode(x: Any, outside: Callable[[Any], Any] | None = None) -> Any:
     x = x.item() if isinstance(x, np.generic) else x
     if x is None or x is pd.NA or x is pd.NaT:
         return None
+    if isinstance(x, float) and not math.isfinite(x):
+        return {"float": str(x)}  # JSON has no such numbers.
     if isinstance(x, bool | int | float | str):
         return x
     if isinstance(x, list):
         return each(x)
     if isinstance(x, np.ndarray):
-        return {"array": each(x.tolist()) if x.ndim else x.item()}
+        return {"array": encode(x.tolist())}
     if isinstance(x, bytes):
         return {"bytes": x.hex()}
     if isinstance(x, dict):
@@ -106,6 +109,7 @@ def decode(x: Any, outside: Callable[[Any], Any] | None = None) -> Any:
         **_CONTAINERS,
         **{kind.__name__: parse for kind, parse in _FROM_TEXT.items()},
         "array": np.array,
+        "float": float,
         "bytes": bytes.fromhex,
         "dict": dict,
         "interval": lambda parts: pd.Interval(*parts),

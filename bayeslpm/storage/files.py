@@ -28,6 +28,11 @@ def replacing(path: str | PathLike[str]) -> Iterator[Path]:
         if target.exists():
             temporary.chmod(target.stat().st_mode)
         temporary.replace(target)
+    except OSError as error:
+        message = (
+            f"Could not write {path}: {error.strerror or error}. Any earlier file is unchanged."
+        )
+        raise (OSError(error.errno, message) if error.errno else OSError(message)) from None
     finally:
         temporary.unlink(missing_ok=True)
 

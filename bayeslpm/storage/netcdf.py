@@ -2,6 +2,7 @@
 
 import json
 import warnings
+import zlib
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,16 @@ from scipy import sparse
 from bayeslpm.covariates import Dyadic
 from bayeslpm.fit import Fit
 from bayeslpm.likelihood import Likelihood
+from bayeslpm.limits import require_memory
 from bayeslpm.links import Link, Scaled
 from bayeslpm.model import Model
 from bayeslpm.network import Network, blank_network
 from bayeslpm.priors import Values
+from bayeslpm.storage import migrations
 from bayeslpm.storage.codec import decode, decode_table, encode, encode_table
 from bayeslpm.storage.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _OWN_GROUPS = ("network", "dyadic")
 
 
@@ -33,12 +36,17 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
             return {
                 "link": repr(item),
                 "parameters": list(item.parameters),
-                "log_odds": probe.tolist(),
+                "log_odds": encode(probe.tolist()),
             }
         key, entries = f"matrix_{len(matrices) // 2}", item.entries(network)
         matrices[f"{key}_pairs"] = ((key, "end"), entries.edges)
         matrices[f"{key}_values"] = (key, entries.weights)
-        return {"matrix": key, "name": item.name, "prior": encode(item.prior)}
+        return {
+            "matrix": key,
+            "name": item.name,
+            "prior": encode(item.prior),
+            "center": item.center,
+        }
 
     description = {
         "nodes": encode(list(network.nodes)),
@@ -56,12 +64,32 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
             np.zeros(0, np.int8) if network.side is None else network.side.astype(np.int8),
         ),
     }
-    tree = fit.idata.copy()
+    tree = fit.idata.map_over_datasets(xr.Dataset.drop_encoding)  # No packing changes a value.
     tree.attrs = tree.attrs | {"bayeslpm_format": FORMAT_VERSION}
-    tree["network"] = xr.Dataset(arrays, attrs={"description": json.dumps(description)})
+    tree["network"] = xr.Dataset(
+        arrays, attrs={"description": json.dumps(description, allow_nan=False)}
+    )
     tree["dyadic"] = xr.Dataset(matrices)
-    with replacing(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf")
+    tree.attrs["checksums"] = json.dumps(_checksums(tree))
+    require_memory(2 * tree.nbytes, "Saving the fit", "Free some memory; the fit is unharmed.")
+    # HDF5 crashes the process when one of its writes fails, so it only ever writes to memory.
+    with tree.to_netcdf(engine="h5netcdf") as content, replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def _checksums(tree: xr.DataTree) -> dict[str, int]:
+    """The CRC-32 of each JSON text, and of each array of numbers as little-endian doubles."""
+    sums = {
+        "diagnostics": zlib.crc32(tree.attrs["diagnostics"].encode()),
+        "description": zlib.crc32(tree["network"].attrs["description"].encode()),
+    }
+    for name, group in tree.children.items():
+        for key, x in group.variables.items():
+            if x.dtype.kind in "biuf":
+                doubles = np.array(x.values, "<f8", order="C")
+                doubles[np.isnan(doubles)] = np.nan  # netCDF does not keep a NaN's bits.
+                sums[f"{name}/{key}"] = zlib.crc32(doubles)
+    return sums
 
 
 def load(path: str | PathLike[str], *, link: Link | None = None) -> Fit:
@@ -81,7 +109,7 @@ def load(path: str | PathLike[str], *, link: Link | None = None) -> Fit:
             f"{path} is truncated, damaged or not a netCDF file ({error}). Copy or save it again."
         ) from None
     version = tree.attrs.pop("bayeslpm_format", None)
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         cause = (
             "was not written by Fit.save"
             if version is None
@@ -89,6 +117,12 @@ def load(path: str | PathLike[str], *, link: Link | None = None) -> Fit:
         )
         raise ValueError(f"{path} {cause}.")
     try:
+        if version == 1:
+            migrations.from_format_1(tree)
+        elif wrong := json.loads(tree.attrs.pop("checksums")).items() - _checksums(tree).items():
+            raise ValueError(
+                f"{path} is damaged: {min(wrong)[0]} fails its checksum. Copy or save it again."
+            )
         return _rebuild(tree, link)
     except (KeyError, IndexError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} is damaged ({error!r}). Copy or save it again.") from None
@@ -127,6 +161,7 @@ def _rebuild(tree: xr.DataTree, link: Link | None) -> Fit:
                 matrix + matrix.T if network.triangular else matrix,
                 saved["name"],
                 decode(saved["prior"]),
+                center=saved["center"],
             )
         custom = link.link if isinstance(link, Scaled) else link
         if custom is None or set(custom.parameters) != set(saved["parameters"]):
@@ -136,12 +171,13 @@ def _rebuild(tree: xr.DataTree, link: Link | None) -> Fit:
 
     with warnings.catch_warnings(action="ignore"):  # They were given when it was first built.
         model = Model(network, **decode(description["model"], outside))
+    migrations.add_coefficient_parts(tree, model.likelihood.regression.parts)
     fit = Fit(model, tree.drop_nodes(_OWN_GROUPS))
     if link is not None and not saved_links:
         raise ValueError(f"The file holds its own link, {model.link!r}; leave `link` out.")
     for custom, saved in saved_links:
         probe = _fingerprint(custom, model.dim, fit.draws(3))
-        if not np.allclose(probe, saved["log_odds"], rtol=1e-9, atol=1e-12, equal_nan=True):
+        if not np.allclose(probe, decode(saved["log_odds"]), rtol=1e-9, atol=1e-12, equal_nan=True):
             raise ValueError(
                 f"{custom!r} gives other probabilities than the fit's {saved['link']}."
             )
