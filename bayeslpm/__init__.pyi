@@ -14,8 +14,8 @@ from .checks import posterior_predictive_check as posterior_predictive_check
 from .checks import prior_predictive_check as prior_predictive_check
 from .fit import ConvergenceWarning as ConvergenceWarning
 from .fit import Fit as Fit
+from .io.convert import ReadingNote as ReadingNote
 from .io.convert import as_network as as_network
-from .io.read import ReadingNote as ReadingNote
 from .io.read import read_network as read_network
 from .likelihood import Likelihood as Likelihood
 from .model import Model as Model

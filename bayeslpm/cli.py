@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import inspect
 import os
 import re
 import sys
@@ -35,8 +36,13 @@ _SPELLINGS = {
     r"bipartite=True": "--bipartite",
     r'layout="(\w+)"': r"--layout \1",
     r"bipartite=False": "--one-mode",
-    r"`max_draws`": "--max-draws",
-    r"`(nodes|weight|separator|encoding|bipartite|dim|family|draws|folds|cores|color)`": r"--\1",
+    r"missing_values=\[\]": "--missing-values with no code after it",
+    r'missing_values=\[("[^"]*")\]': r"--missing-values \1",
+    r"\bsource=(\S+|\"[^\"]*\"), target=": r"--source \1 --target ",
+    r"\b(weight|network|decimal)=": r"--\1 ",
+    r"`(max|missing)_(draws|values)`": r"--\1-\2",
+    r"`(nodes|weight|separator|encoding|bipartite|source|target|network|decimal)`": r"--\1",
+    r"`(dim|family|draws|folds|cores|color)`": r"--\1",
 }
 
 
@@ -66,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_reading_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument("file", type=Path, help="edge list, matrix, GraphML, GML, Pajek or .mtx")
+    command.add_argument("file", type=Path, help="a table, a workbook or a network file")
     add = command.add_argument_group("reading the file").add_argument
     add("--nodes", type=Path, metavar="FILE", help="a node table: attributes and isolates")
     add("--directed", action="store_const", const=True)
@@ -75,7 +81,12 @@ def _add_reading_options(command: argparse.ArgumentParser) -> None:
     add("--one-mode", dest="bipartite", action="store_const", const=False, help="no two sides")
     add("--weight", metavar="COLUMN", help="the column of weights")
     add("--unweighted", dest="weight", action="store_const", const=False)
-    add("--layout", choices=["edges", "matrix"])
+    add("--source", metavar="COLUMN", help="where ties start: a name, or a position from 0")
+    add("--target", metavar="COLUMN", help="where ties end")
+    add("--missing-values", nargs="*", metavar="CODE", help="codes that mean not observed")
+    add("--network", metavar="NAME", help="which network, matrix or sheet of several")
+    add("--layout", choices=["edges", "matrix", "adjacency"])
+    add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
     add("--header", action=argparse.BooleanOptionalAction)
     add("--separator")
     add("--encoding", default="utf-8-sig")
@@ -98,16 +109,7 @@ def _add_model_options(command: argparse.ArgumentParser, several: bool) -> None:
 
 
 def _read(arguments: argparse.Namespace) -> lpm.Network:
-    names = (
-        "nodes",
-        "directed",
-        "bipartite",
-        "weight",
-        "layout",
-        "header",
-        "separator",
-        "encoding",
-    )
+    names = inspect.signature(lpm.read_network).parameters.keys() & vars(arguments)
     with warnings.catch_warnings(action="ignore", category=lpm.ReadingNote):  # Printed with it.
         return lpm.read_network(arguments.file, **{x: getattr(arguments, x) for x in names})
 
@@ -260,7 +262,7 @@ def main(argv: list[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             arguments.run(arguments)
     except (ValueError, OSError, MemoryError) as error:
-        _progress(f"bayeslpm: {_respell(' '.join(str(error).split()))}")
+        _progress(f"bayeslpm: {_respell(' '.join(str(error).split()) or 'out of memory.')}")
         return 1
     except KeyboardInterrupt:
         _progress("bayeslpm: interrupted.")

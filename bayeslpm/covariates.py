@@ -17,7 +17,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from bayeslpm.io.convert import attribute
+from bayeslpm.io.numbers import refuse_mistyped_numbers
 from bayeslpm.io.ties import stored_entries
 from bayeslpm.network import Network
 from bayeslpm.priors import Parameter
@@ -52,6 +52,8 @@ class Covariate:
         if pd.api.types.is_numeric_dtype(values):
             return {self.name: values.to_numpy(dtype=np.float64)}
         ordered = isinstance(values.dtype, pd.CategoricalDtype)
+        if not ordered:
+            refuse_mistyped_numbers(values)
         levels = values.drop_duplicates().sort_values(key=None if ordered else _as_text)
         if not 2 <= len(levels) <= 50:
             raise ValueError(
@@ -64,7 +66,7 @@ class Covariate:
         """A number at each node, for each coefficient that this covariate brings."""
         if self.needs_direction and network.triangular:
             raise ValueError(f"{self.name} needs a directed or bipartite network; use Sum here.")
-        return self.encode(attribute(network, self.attribute).infer_objects())
+        return self.encode(network.attribute(self.attribute).infer_objects())
 
 
 def _as_text(values: pd.Series) -> pd.Series:
@@ -80,6 +82,7 @@ class AbsDiff(Covariate):
 
     def encode(self, values: pd.Series) -> dict[str, np.ndarray]:
         if not pd.api.types.is_numeric_dtype(values):
+            refuse_mistyped_numbers(values)
             raise ValueError(f"AbsDiff needs numbers, and {self.attribute!r} is not; use Match.")
         return super().encode(values)
 

@@ -26,12 +26,15 @@ def no_pairs() -> np.ndarray:
 
 def pair_keys(pairs: np.ndarray, n: int) -> np.ndarray:
     """One integer for each row of `pairs`, which sorts as the rows do."""
-    return pairs[:, 0].astype(np.int64) * n + pairs[:, 1]
+    keys = pairs[:, 0].astype(np.int64)
+    keys *= n
+    keys += pairs[:, 1]
+    return keys
 
 
 def pairs_from_keys(keys: np.ndarray, n: int) -> np.ndarray:
     pairs = np.empty((len(keys), 2), dtype=np.int32)
-    pairs[:, 0], pairs[:, 1] = np.divmod(keys, max(n, 1))
+    np.divmod(keys, max(n, 1), out=(pairs[:, 0], pairs[:, 1]), casting="unsafe")
     return pairs
 
 
@@ -134,6 +137,17 @@ class Network:
         if self._attributes is None:
             return pd.DataFrame(index=self.index)
         return self._attributes.set_axis(self.index).copy()
+
+    def attribute(self, name: Hashable) -> pd.Series:
+        """A node attribute that every node has."""
+        attributes = self.attributes
+        if name not in attributes:
+            raise ValueError(f"The nodes have no attribute {name!r}; they have {list(attributes)}.")
+        column = attributes[name]
+        if (lacking := column.isna() | column.isin([np.inf, -np.inf])).any():
+            node = self.nodes[lacking.argmax()]
+            raise ValueError(f"Node {node!r} has no finite value for {name!r}; fill it in.")
+        return column
 
     @cached_property
     def index(self) -> pd.Index:

@@ -1,6 +1,5 @@
 """Predictions averaged over draws, without ever holding an n × n array."""
 
-
 import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import rankdata

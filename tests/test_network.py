@@ -97,7 +97,7 @@ def test_networks_are_immutable():
     ("data", "options", "message"),
     [
         (np.ones((3, 4)), {}, "must be square"),
-        (np.array([[0, np.nan], [np.nan, 0]]), {}, r"\(0, 1\) has a NaN"),
+        (np.array([[0, np.inf], [np.inf, 0]]), {}, r"\(0, 1\) has an infinite"),
         (nx.path_graph(3), {"bipartite": [0, 1]}, r"\(0, 1\) lies within one side"),
         (nx.path_graph(3), {"bipartite": [1], "directed": True}, "not supported"),
         (nx.path_graph(3), {"nodes": [0, 1]}, "lacks 1"),

@@ -124,14 +124,13 @@ def test_libraries_files_round_trip(tmp_path_factory, n, seed, directed):
         ("0 1 1\n1 0 1\n1 1 0\n", "layout="),
         ("a;b;1,500\nb;c;2\n", "thousands"),
         ("source,target,weight\na,b,heavy\n", "numbers"),
-        ("source,target,weight\na,b,\nb,c,1\n", r"\('a', 'b'\) has no"),
+        ("source,target,weight\na,b,\nb,c,1\n", r"\['a', 'b', ''\] has no weight"),
         ("source,target\na,\nb,c\nc,d\n", "lacks a source or a target"),
         ("", "no rows"),
-        ("source,target\n1,2.0\n2,3.0\n", "as integers"),
         ("*Vertices 3\n*Edges\n1 7\n", "vertex 7"),
         ("a\nb\n", "one column"),
         ("source,target\nMüller,b\n".encode("cp1252"), "`encoding`"),
-        ("graph [ node [ id 1 ", "as gml"),
+        ("graph [ node [ id 1 ", "as GML"),
     ],
 )
 def test_ambiguous_or_broken_files_are_explained(text, message, write):

@@ -1,7 +1,8 @@
 """`as_network`: one set of rules for ties, wherever they come from."""
 
+import warnings
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -11,20 +12,21 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayeslpm.io import layouts, node_tables
 from bayeslpm.io import ties as sources
-from bayeslpm.io.ties import Ties, Weight
-from bayeslpm.network import (
-    Network,
-    Pairs,
-    is_among,
-    listed_pairs,
-    no_pairs,
-    orient,
-    pairs_from_keys,
-)
+from bayeslpm.io.labels import note_look_alikes
+from bayeslpm.io.merging import merge
+from bayeslpm.io.options import Choice, Options, Weight, choose
+from bayeslpm.io.sides import find_sides
+from bayeslpm.io.ties import Ties
+from bayeslpm.network import Network, Pairs, no_pairs
 
 type Nodes = pd.DataFrame | Iterable[Hashable] | None
 type Selection = str | Iterable[Hashable] | None
+
+
+class ReadingNote(UserWarning):
+    """Something was merged, dropped or assumed while reading a network."""
 
 
 def as_network(
@@ -36,10 +38,17 @@ def as_network(
     bipartite: Selection | bool = None,
     weight: Weight = None,
     order: Selection = None,
+    source: Choice = None,
+    target: Choice = None,
+    missing_values: Any = None,
+    network: Choice = None,
+    layout: str | None = None,
+    decimal: str | None = None,
 ) -> Network:
     """Make a `Network` from a networkx graph, an adjacency matrix or a DataFrame.
 
-    Self-loops and zero weights are dropped, and repeated edges add up. `network.notes` says so.
+    Where the data leave a doubt, the error names it and the option that settles it. Whatever was
+    merged, dropped or assumed is given in a `ReadingNote` warning and in `network.notes`.
 
     >>> edges = pd.DataFrame({"source": ["a", "b"], "target": ["b", "c"]})
     >>> lpm.as_network(edges, directed=True, nodes=["a", "b", "c", "d"])
@@ -54,71 +63,82 @@ def as_network(
     bipartite : A node attribute with two values (the lower is the first side), or the labels
         of the first side. True uses the attribute "bipartite", a two-mode matrix's rows, or an
         edge list's sources. By default that attribute is obeyed if it splits every edge.
-    weight : The edge attribute or column with the weights ("weight" by default), or False.
+    weight : The edge attribute or column with the weights, or False for none.
     order : The labels in order of arrival, or the attribute to sort them by.
+    source, target : The columns that hold a tie's ends, by name or by position from 0.
+    missing_values : Codes that mean "not observed", besides NA and NaN.
+    network : Which of several to read, by name or by position from 0. In memory, several are a
+        dict, a list, or an array of (network, row, column).
+    layout : "edges", "matrix", or "adjacency" for a node and all its partners in each row.
+    decimal : "." or ",", for numbers such as 1,250 that could be read either way.
     """
+    given = (directed, nodes, missing, bipartite, weight, order, missing_values)
+    options = Options(
+        directed,
+        bipartite is True,
+        weight,
+        source,
+        target,
+        missing_values,
+        network,
+        layout,
+        decimal=decimal,
+    )
+    data = _one_of(data, network)
     if isinstance(data, Network):
-        if all(x is None for x in (directed, nodes, missing, bipartite, weight, order)):
+        if all(x is None for x in given):
             return data
-        unobserved = data.label_pairs(data.missing)
-        if directed and not data.directed:
-            unobserved += [(v, u) for u, v in unobserved]
-        missing = [*unobserved, *listed_pairs(missing)]
         if bipartite is None:
             bipartite = data.bipartite and [data.nodes[i] for i in data.ends[0]]
+    if isinstance(nodes, str | PathLike):
+        raise TypeError("`nodes` must be labels or a DataFrame; `read_network` takes a file.")
     if isinstance(data, np.ndarray) or sparse.issparse(data):
-        table = None if nodes is None else _node_table(nodes, None)
-        ties = _read_matrix(data, table, bipartite is True)
+        table = None if nodes is None else node_tables.from_object(nodes, ())
+        ties = _from_array(data, table, options)
     else:
-        ties = _read(data, weight, bipartite is True)
-        table = None if nodes is None else _node_table(nodes, ties.labels)
-    network = _label(ties, table)
-    if order is not None:
-        network = _reorder(network, order)
-    pairs = network.locate(ties.labels)[ties.pairs]
-    if bipartite is None and (side := _stated_sides(network, pairs[ties.weights != 0])) is not None:
-        both_ways = ties.directed and np.ptp(side[pairs[:, 0]].astype(int)) > 0
-        bipartite, directed = True, both_ways if directed is None else directed
-    if bipartite is not None and bipartite is not False:
-        if directed:
-            raise ValueError(
-                "Directed bipartite networks are not supported; pass directed=False, or "
-                "bipartite=False to allow ties within a side."
-            )
-        network, directed = replace(network, side=_sides(network, pairs, bipartite)), False
-    network = _merge(network, pairs, ties, directed)
-    if missing is not None:
-        network = replace(network.hide(network.locate_pairs(missing)), notes=network.notes)
-    unusable = ~np.isfinite(network.weights)
-    if unusable.any():
-        raise ValueError(
-            f"The pair {network.label_pairs(network.edges[unusable])[0]!r} has a NaN or infinite "
-            "value. List unobserved pairs in `missing`."
-        )
-    if weight is False:
-        network = replace(network, weights=np.ones(network.n_edges))
-    return network
+        ties = _from_object(data, options)
+        table = None if nodes is None else node_tables.from_object(nodes, ties.labels)
+    result = assemble(
+        ties, table, missing, bipartite, order, options, typed=isinstance(data, pd.DataFrame)
+    )
+    if result.notes:
+        warnings.warn(" ".join(result.notes), ReadingNote, stacklevel=2)
+    return replace(result, notes=data.notes + result.notes) if isinstance(data, Network) else result
 
 
-def _read_matrix(data: Any, table: pd.DataFrame | None, two_mode: bool) -> Ties:
+def _one_of(data: Any, wanted: Choice) -> Any:
+    if isinstance(data, Mapping):
+        return list(data.values())[choose(list(data), wanted, "networks")]
+    if getattr(data, "ndim", 0) == 3 or (isinstance(data, list | tuple) and wanted is not None):
+        return data[choose(range(len(data)), wanted, "networks")]
+    if wanted is not None:
+        raise ValueError("The data hold one network; leave `network` out.")
+    return data
+
+
+def _from_array(data: Any, table: pd.DataFrame | None, options: Options) -> Ties:
+    if options.source is not None or options.layout not in (None, "matrix"):
+        return layouts.from_frame(pd.DataFrame(data), options)
     labels = None if table is None else list(table.index)
     if labels is not None and set(labels) == set(range(len(labels))):
         labels = sorted(labels)  # Row numbers are labels too: join on them.
-    if two_mode and data.ndim == 2:
-        labels = labels or list(range(sum(data.shape)))
-        return sources.from_two_mode(data, labels[: data.shape[0]], labels[data.shape[0] :])
-    return sources.from_matrix(data, labels)
+    if options.two_mode and data.ndim == 2:
+        labels, height = labels or list(range(sum(data.shape))), data.shape[0]
+        if len(labels) != sum(data.shape):
+            raise ValueError(f"`nodes` has {len(labels)} labels for {data.shape} rows and columns.")
+        return sources.from_two_mode(data, labels[:height], labels[height:], options)
+    return sources.from_matrix(data, labels, options)
 
 
-def _read(data: Any, weight: Weight, two_mode: bool) -> Ties:
-    if isinstance(data, Ties):
-        return data
-    if isinstance(data, Network):
-        return sources.from_network(data)
-    if isinstance(data, nx.Graph):
-        return sources.from_graph(data, weight)
+def _from_object(data: Any, options: Options) -> Ties:
     if isinstance(data, pd.DataFrame):
-        return sources.from_frame(data, weight, two_mode)
+        return layouts.from_frame(data, options)
+    if options.source is not None:
+        raise ValueError("`source` and `target` are for a table's columns; leave them out.")
+    if isinstance(data, Network):
+        return sources.from_network(data, options)
+    if isinstance(data, nx.Graph):
+        return sources.from_graph(data, options)
     remedy = "Use `read_network` for a file." if isinstance(data, str | PathLike) else ""
     raise TypeError(
         "Expected a networkx graph, a NumPy or SciPy matrix or a DataFrame; "
@@ -126,28 +146,37 @@ def _read(data: Any, weight: Weight, two_mode: bool) -> Ties:
     )
 
 
-def _node_table(nodes: Any, labels: list[Hashable] | None) -> pd.DataFrame:
-    if isinstance(nodes, str | PathLike):
-        raise TypeError("`nodes` must be labels or a DataFrame; `read_network` takes a file.")
-    if not isinstance(nodes, pd.DataFrame):
-        return pd.DataFrame(index=pd.Index(list(nodes), dtype=object, tupleize_cols=False))
-    column = sources.find_column(nodes.columns, sources.NODE_NAMES)
-    numbered = nodes.index.name is None and pd.api.types.is_integer_dtype(nodes.index)
-    return nodes if column is None or not numbered else _join_key(nodes, column, labels)
+def assemble(
+    ties: Ties,
+    table: pd.DataFrame | None,
+    missing: Pairs | None,
+    bipartite: Selection | bool,
+    order: Selection,
+    options: Options,
+    typed: bool,
+) -> Network:
+    """Join the node `table`, find the sides and merge the ties. `typed` labels may have slips."""
+    network = _with_nodes(ties, table)
+    if order is not None:
+        network = _reorder(network, order)
+    if table is not None or order is not None:
+        ties.pairs = network.locate(ties.labels)[ties.pairs]
+    ties.notes += note_look_alikes(network.nodes) if typed else []
+    side = find_sides(network, ties, bipartite, options.directed)
+    network = merge(replace(network, side=side), ties, options.directed if side is None else False)
+    if missing is not None:
+        network = replace(network.hide(network.locate_pairs(missing)), notes=network.notes)
+    if (unusable := np.isinf(network.weights)).any():
+        raise ValueError(
+            f"The pair {network.label_pairs(network.edges[unusable])[0]!r} has an infinite "
+            "value. Correct it, or list the pair in `missing`."
+        )
+    return (
+        replace(network, weights=np.ones(network.n_edges)) if options.weight is False else network
+    )
 
 
-def _join_key(nodes: pd.DataFrame, column: Any, labels: list[Hashable] | None) -> pd.DataFrame:
-    """Index by `column`, unless only the row numbers hold the network's labels."""
-    if (
-        labels is not None
-        and not set(labels) <= set(nodes[column])
-        and set(labels) <= set(nodes.index)
-    ):
-        return nodes
-    return nodes.set_index(column)
-
-
-def _label(ties: Ties, table: pd.DataFrame | None) -> Network:
+def _with_nodes(ties: Ties, table: pd.DataFrame | None) -> Network:
     """The nodes and their attributes, with no ties yet."""
     labels = ties.labels if table is None else list(table.index)
     for listed in (ties.labels, labels):
@@ -158,8 +187,7 @@ def _label(ties: Ties, table: pd.DataFrame | None) -> Network:
     if table is None:
         return network
     known = set(labels)
-    absent = [label for label in ties.labels if label not in known]
-    if absent:
+    if absent := [label for label in ties.labels if label not in known]:
         raise ValueError(
             f"`nodes` lacks {len(absent)} of the network's nodes, such as {absent[0]!r}; its "
             f"labels look like {labels[:3]!r}. Add them, or make the labels agree."
@@ -171,103 +199,12 @@ def _label(ties: Ties, table: pd.DataFrame | None) -> Network:
     return replace(network, _attributes=attributes)
 
 
-def attribute(network: Network, name: Hashable) -> pd.Series:
-    """A node attribute that every node has."""
-    attributes = network.attributes
-    if name not in attributes:
-        raise ValueError(f"The nodes have no attribute {name!r}; they have {list(attributes)}.")
-    column = attributes[name]
-    lacking = column.isna() | column.isin([np.inf, -np.inf])
-    if lacking.any():
-        node = network.nodes[lacking.argmax()]
-        raise ValueError(f"Node {node!r} has no finite value for {name!r}; fill it in.")
-    return column
-
-
 def _reorder(network: Network, order: str | Iterable[Hashable]) -> Network:
     if isinstance(order, str):
-        ranked = attribute(network, order).argsort(kind="stable").to_numpy()
+        ranked = network.attribute(order).argsort(kind="stable").to_numpy()
     else:
         ranked = network.locate(order)
     if not np.array_equal(np.sort(ranked), np.arange(network.n_nodes)):
         raise ValueError(f"`order` must list each of the {network.n_nodes} nodes exactly once.")
     nodes = tuple(network.nodes[i] for i in ranked)
     return replace(network, nodes=nodes, _attributes=network.attributes.iloc[ranked])
-
-
-def _stated_sides(network: Network, pairs: np.ndarray) -> np.ndarray | None:
-    """The sides that networkx's attribute "bipartite" gives, if it splits every edge."""
-    if "bipartite" not in (attributes := network.attributes):
-        return None
-    codes, sides = pd.factorize(attributes["bipartite"])
-    splits = len(sides) == 2 and codes.min() == 0 and (np.diff(codes[pairs]) != 0).all()
-    return codes == 1 if splits else None
-
-
-def _sides(network: Network, pairs: np.ndarray, bipartite: Any) -> np.ndarray:
-    side = np.ones(network.n_nodes, dtype=bool)
-    if bipartite is True and "bipartite" not in network.attributes:
-        side[pairs[:, 0]] = False
-        if len(np.unique(pairs)) < network.n_nodes:
-            raise ValueError("An isolate's side is unknown: give `bipartite` a node attribute.")
-    elif bipartite is True or isinstance(bipartite, str):
-        codes, _ = pd.factorize(
-            attribute(network, "bipartite" if bipartite is True else bipartite), sort=True
-        )
-        if codes.max() != 1:
-            raise ValueError(f"`bipartite` needs two sides; the attribute has {codes.max() + 1}.")
-        side = codes == 1
-    else:
-        side[network.locate(bipartite)] = False
-    within = side[pairs[:, 0]] == side[pairs[:, 1]]
-    if within.any():
-        raise ValueError(
-            f"The edge {network.label_pairs(pairs[within][:1])[0]!r} lies within one side of "
-            "the bipartite network. Correct it or `bipartite`; if the sides are numbered "
-            "separately, give each a prefix."
-        )
-    if side.all() or not side.any():
-        raise ValueError("One side of the bipartite network is empty; correct `bipartite`.")
-    return side
-
-
-def _merge(network: Network, pairs: np.ndarray, ties: Ties, directed: bool | None) -> Network:
-    notes, n = list(ties.notes), network.n_nodes
-
-    def note(count: int, text: str) -> None:
-        if count:
-            notes.append(text.format(f"{count:,}"))
-
-    loops, zeros = pairs[:, 0] == pairs[:, 1], ties.weights == 0
-    note(loops.sum(), "Dropped {} self-loops.")
-    note((zeros & ~loops).sum(), "Dropped {} pairs of weight zero.")
-    pairs, weights = pairs[~(loops | zeros)], ties.weights[~(loops | zeros)]
-    keys, copies = np.unique(network.keys(pairs), return_inverse=True)
-    note(len(pairs) - len(keys), "Merged {} repeated edges, adding their weights.")
-    pairs, weights = pairs_from_keys(keys, n), np.bincount(copies, weights, len(keys))
-
-    reverse = network.keys(pairs[:, ::-1])
-    mutual = is_among(reverse, keys)
-    echoed = mutual & (weights.take(np.searchsorted(keys, reverse), mode="clip") == weights)
-    if directed is None:
-        directed = ties.directed
-    if directed is None:
-        if mutual.any() and not echoed.all():
-            raise ValueError(
-                "The data do not say whether ties have a direction, and some pairs differ "
-                "between their two directions. Pass directed=True or directed=False."
-            )
-        notes.append("Direction is not stated: read as undirected. `directed` settles it.")
-    if directed and ties.directed is False:
-        pairs = np.concatenate([pairs, pairs[~mutual, ::-1]])
-        weights = np.concatenate([weights, weights[~mutual]])
-    elif not directed:
-        if ties.directed is not False:
-            note(echoed.sum() // 2, "Merged {} edges listed in both directions.")
-        note((mutual & ~echoed).sum() // 2, "Added the two unequal directions of {} pairs.")
-        oriented = network.keys(orient(pairs, False, network.side))
-        keys, copies = np.unique(oriented, return_inverse=True)
-        pairs = pairs_from_keys(keys, n)
-        weights = np.bincount(copies, np.where(echoed, weights / 2, weights), len(keys))
-    merged = replace(network, directed=bool(directed))
-    return replace(merged.with_edges(pairs[weights != 0], weights[weights != 0]), notes=(*notes,))

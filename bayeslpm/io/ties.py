@@ -1,8 +1,7 @@
 """Ties as a source lists them, before they are checked and merged."""
 
-import re
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import networkx as nx
@@ -10,20 +9,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayeslpm.io.numbers import read_numbers
+from bayeslpm.io.options import WEIGHT_NAMES, Options, find_column
 from bayeslpm.limits import MAX_NODES, require_count
 from bayeslpm.network import Network
 
-SOURCE_NAMES = ("source", "from", "src", "sender", "ego", "fromnode", "node1", "tail")
-TARGET_NAMES = ("target", "to", "dst", "receiver", "alter", "tonode", "node2", "head")
-WEIGHT_NAMES = ("weight", "weights", "count", "value")
-NODE_NAMES = ("node", "id", "vertex", "name", "label")
-
-type Weight = str | bool | None
+_MOST_CODES = 10
 
 
 @dataclass
 class Ties:
-    """`pairs` index `labels`, and may repeat. `directed` is None if the source does not say."""
+    """`pairs` index `labels`, and may repeat. A pair that was not observed has weight NaN.
+
+    `directed` is None if the source does not say.
+    """
 
     labels: list[Hashable]
     pairs: np.ndarray
@@ -33,51 +32,55 @@ class Ties:
     notes: list[str] = field(default_factory=list)
 
 
-def find_column(columns: Iterable[Any], names: tuple[str, ...]) -> Any:
-    """The column called by the earliest of `names`, or None. "Source_ID" counts as "source"."""
-    spelled = {re.sub(r"[\s_.]", "", str(column)).lower(): column for column in columns}
-    wanted = (re.sub(r"[\s_.]", "", name) + ending for name in names for ending in ("", "id"))
-    return next((spelled[name] for name in wanted if name in spelled), None)
+def from_network(network: Network, options: Options) -> Ties:
+    pairs = np.concatenate([network.edges, network.missing])
+    weights = np.append(read_numbers(network.weights, options, ""), [np.nan] * len(network.missing))
+    return Ties(list(network.nodes), pairs, weights, network.directed, network.attributes)
 
 
-def to_numbers(values: Iterable[Any], what: str) -> np.ndarray:
-    try:
-        return np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"{what} must be numbers ({error}). Correct them, or pass weight=False to ignore them."
-        ) from None
-
-
-def from_network(network: Network) -> Ties:
-    return Ties(
-        list(network.nodes),
-        network.edges,
-        network.weights,
-        network.directed,
-        network.attributes,
-        list(network.notes),
-    )
-
-
-def from_graph(graph: nx.Graph, weight: Weight) -> Ties:
+def from_graph(graph: nx.Graph, options: Options, names: Sequence[str] = ("weight",)) -> Ties:
+    """Unless the options name the attribute that holds the weights, it has one of `names`."""
     numbers = {label: number for number, label in enumerate(graph)}
     edges = list(graph.edges(data=True))
-    if isinstance(weight, str) and edges and not any(weight in data for *_, data in edges):
-        raise ValueError(f"No edge has the attribute {weight!r}; correct `weight`.")
-    key = weight if isinstance(weight, str) else "weight"
-    values = [1 if weight is False else data.get(key, 1) for *_, data in edges]
+    keys = {key for *_, data in edges for key in data}
+    key = options.weight if options.chooses_weight else find_column(sorted(keys, key=str), names)
+    if options.chooses_weight and edges and key not in keys:
+        raise ValueError(f"No edge has the attribute {key!r}; correct `weight`.")
+    values = pd.Series([1 if options.weight is False else data.get(key, 1) for *_, data in edges])
     pairs = np.array([(numbers[u], numbers[v]) for u, v, _ in edges], dtype=np.int32)
     return Ties(
         list(graph),
         pairs.reshape(-1, 2),
-        to_numbers(values, f"The edges' {key!r} values"),
+        read_numbers(values, options, f"the edges' {key!r}", " Or pass weight=False."),
         graph.is_directed(),
         pd.DataFrame([data for _, data in graph.nodes(data=True)]),
     )
 
 
-def from_matrix(matrix: Any, labels: list[Hashable] | None = None) -> Ties:
+def from_parsed_graph(graph: nx.Graph, options: Options) -> Ties:
+    """A file's graph. Its labels are text, and its weights may have any of the usual names."""
+    ties = from_graph(graph, options, WEIGHT_NAMES)
+    return replace(ties, labels=list(map(str, ties.labels)))
+
+
+def stored_entries(matrix: Any) -> sparse.coo_array:
+    if not sparse.issparse(matrix) and matrix.dtype.kind not in "biuf":
+        matrix = read_numbers(matrix.ravel(), Options(), "the matrix").reshape(matrix.shape)
+    entries = sparse.coo_array(matrix, copy=True).astype(np.float64)
+    entries.sum_duplicates()
+    entries.eliminate_zeros()
+    return entries
+
+
+def _entries(matrix: Any, options: Options) -> tuple[np.ndarray, np.ndarray]:
+    if any(float(x) == 0 for x in options.codes if x.replace(".", "").isdecimal()):
+        raise ValueError("In a matrix, 0 means no tie; leave it out of `missing_values`.")
+    entries = stored_entries(matrix)
+    return np.column_stack(entries.coords), read_numbers(entries.data, options, "the matrix")
+
+
+def from_matrix(matrix: Any, labels: Sequence[Hashable] | None, options: Options) -> Ties:
+    """An adjacency matrix. It is directed if the two cells of some pair are known to differ."""
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
             f"An adjacency matrix must be square; got shape {matrix.shape}. Give an edge list as "
@@ -86,74 +89,62 @@ def from_matrix(matrix: Any, labels: list[Hashable] | None = None) -> Ties:
     n = require_count("the number of nodes", matrix.shape[0], 0, MAX_NODES)
     if labels is not None and len(labels) != n:
         raise ValueError(f"`nodes` has {len(labels)} labels for a matrix of {n} rows.")
-    entries = stored_entries(matrix)
-    # Programs such as R leave the diagonal undefined.
-    kept = (entries.row != entries.col) | ~np.isnan(entries.data)
-    pairs, weights = np.column_stack(entries.coords)[kept], entries.data[kept]
-    known = sparse.csr_array((np.nan_to_num(weights), pairs.T), shape=(n, n))
-    return Ties(labels or list(range(n)), pairs, weights, (known != known.T).nnz > 0)
-
-
-def from_two_mode(matrix: Any, rows: list[Hashable], columns: list[Hashable]) -> Ties:
-    entries = stored_entries(matrix)
-    pairs = np.column_stack([entries.row, entries.col + len(rows)])
-    sides = pd.DataFrame({"bipartite": [0] * len(rows) + [1] * len(columns)})
-    return Ties([*rows, *columns], pairs, entries.data, False, sides)
-
-
-def stored_entries(matrix: Any) -> sparse.coo_array:
-    if not sparse.issparse(matrix) and matrix.dtype.kind not in "biuf":
-        matrix = to_numbers(matrix, "The entries of an adjacency matrix")
-    entries = sparse.coo_array(matrix, copy=True).astype(np.float64)
-    entries.sum_duplicates()
-    entries.eliminate_zeros()
-    return entries
-
-
-def from_frame(frame: pd.DataFrame, weight: Weight, two_mode: bool) -> Ties:
-    rows, columns = list(frame.index), list(frame.columns)
-    if len(rows) == len(columns) and set(rows) == set(columns):
-        return from_matrix(frame.loc[:, frame.index].to_numpy(), rows)
-    source, target = find_column(columns, SOURCE_NAMES), find_column(columns, TARGET_NAMES)
-    if source is None or target is None:
-        if two_mode and not isinstance(frame.index, pd.RangeIndex):
-            return from_two_mode(frame.to_numpy(), rows, columns)
-        ends = [x for x in columns if x not in (weight, find_column(columns, WEIGHT_NAMES))]
-        if len(ends) != 2:
-            raise ValueError(
-                f"Cannot tell the layout of a table with columns {columns[:6]}. Name an edge "
-                "list's columns 'source' and 'target'; give a matrix the same row and column "
-                "labels."
-            )
-        source, target = ends
-    return from_edge_list(frame, source, target, weight)
-
-
-def weight_column(frame: pd.DataFrame, weight: Weight) -> Any:
-    if isinstance(weight, str):
-        if weight not in frame:
-            raise ValueError(f"There is no column {weight!r} among {list(frame.columns)}.")
-        return weight
-    return None if weight is False else find_column(frame.columns, WEIGHT_NAMES)
-
-
-def from_edge_list(frame: pd.DataFrame, source: Any, target: Any, weight: Weight) -> Ties:
-    ends = frame[[source, target]]
-    if ends.dtypes.iloc[0] != ends.dtypes.iloc[1]:
-        ends = ends.astype(object)
-    codes, labels = pd.factorize(ends.to_numpy().ravel())
-    if (codes < 0).any():
-        row = frame.index[codes.argmin() // 2]
-        raise ValueError(f"Row {row} of the edge list lacks a source or a target; fill or drop it.")
-    column = weight_column(frame, weight)
-    if column is None:
-        weights = np.ones(len(frame))
-    else:
-        weights = to_numbers(frame[column], f"The values of column {column!r}")
-    ignored = [x for x in frame.columns if x not in (source, target, column)]
-    notes = (
-        [f"Ignored the columns {ignored}; `weight` selects one."]
-        if ignored and weight is None
-        else []
+    pairs, weights = _entries(matrix, options)
+    unknown = np.isnan(weights)
+    known, gaps = (
+        sparse.csr_array((values, pairs[rows].T), shape=(n, n))
+        for rows, values in ((~unknown, weights[~unknown]), (unknown, np.ones(unknown.sum())))
     )
-    return Ties(labels.tolist(), codes.reshape(-1, 2), weights, None, notes=notes)
+    differs = known != known.T
+    asymmetric = differs.nnz > int(differs.multiply(gaps + gaps.T).count_nonzero())
+    above = np.sign(np.diff(pairs[~unknown]).ravel())
+    triangular = np.count_nonzero(above) > 1 and abs(above.sum()) == np.count_nonzero(above)
+    if options.directed is None and (triangular or (not asymmetric and (gaps != gaps.T).nnz)):
+        shape = "has ties on one side of its diagonal only"
+        raise ValueError(
+            f"The matrix {shape if triangular else 'is symmetric but for its missing cells'}, so "
+            "it does not say whether ties have a direction. Pass directed=True or directed=False."
+        )
+    directed = asymmetric if options.directed is None else options.directed
+    kept = ~unknown | (pairs[:, 0] != pairs[:, 1])  # R leaves the diagonal undefined.
+    if not directed and unknown.any():  # A pair's other cell answers for it, if that is in use.
+        rows, columns = pairs[unknown].T
+        in_use_alone = triangular & (np.sign(columns - rows) == np.sign(above.sum()))
+        kept[unknown] &= (gaps[columns, rows] > 0) | in_use_alone
+    names = list(range(n) if labels is None else labels)
+    return Ties(
+        names, pairs[kept], weights[kept], directed or asymmetric, notes=note_codes(weights)
+    )
+
+
+def from_two_mode(
+    matrix: Any, rows: Sequence[Hashable], columns: Sequence[Hashable], options: Options
+) -> Ties:
+    pairs, weights = _entries(matrix, options)
+    ties = between(rows, columns, pairs, weights)
+    ties.notes += note_codes(weights)
+    return ties
+
+
+def between(
+    rows: Sequence[Hashable], columns: Sequence[Hashable], pairs: np.ndarray, weights: np.ndarray
+) -> Ties:
+    """Ties from one side to another, with `pairs` that index each side's own labels."""
+    labels, notes = [*rows, *columns], []
+    if not set(rows).isdisjoint(columns):
+        labels = [*(f"row {x}" for x in rows), *(f"column {x}" for x in columns)]
+        notes = ["Both sides use the same labels, so they got the prefixes 'row' and 'column'."]
+    sides = pd.DataFrame({"bipartite": np.repeat([0, 1], [len(rows), len(columns)])})
+    return Ties(labels, pairs + np.array([0, len(rows)], pairs.dtype), weights, False, sides, notes)
+
+
+def note_codes(weights: np.ndarray) -> list[str]:
+    """A note if the values are a few whole numbers with gaps between them, as codes are."""
+    levels = np.sort(pd.unique(weights))
+    levels = levels[np.isfinite(levels) & (levels != 0)]
+    # Counts and ratings rise from one by small steps.
+    plain = len(levels) < 2 or (levels[0] > 0 and np.diff(levels).max() <= 2)
+    if plain or len(levels) > _MOST_CODES or (levels % 1).any():
+        return []
+    *first, last = (f"{x:.0f}" for x in levels)
+    return [f"The values are {', '.join(first)} and {last}; list any codes in `missing_values`."]

@@ -1,5 +1,6 @@
 """A fit as one netCDF file: ArviZ's groups, with the network and the model beside them."""
 
+import io
 import json
 import warnings
 import zlib
@@ -73,8 +74,9 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
     tree.attrs["checksums"] = json.dumps(_checksums(tree))
     require_memory(2 * tree.nbytes, "Saving the fit", "Free some memory; the fit is unharmed.")
     # HDF5 crashes the process when one of its writes fails, so it only ever writes to memory.
-    with tree.to_netcdf(engine="h5netcdf") as content, replacing(path) as temporary:
-        temporary.write_bytes(content)
+    tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf")
+    with replacing(path) as temporary:
+        temporary.write_bytes(content.getvalue())
 
 
 def _checksums(tree: xr.DataTree) -> dict[str, int]:

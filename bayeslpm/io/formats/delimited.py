@@ -1,0 +1,39 @@
+"""Delimited text, with what KONECT and networkx add to it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from bayeslpm.io import edge_lists, layouts
+from bayeslpm.io.cells import split
+from bayeslpm.io.options import Options
+from bayeslpm.io.ties import Ties
+
+
+def read(take: Callable[[], bytes], start: str, options: Options) -> Ties:
+    """`take` hands the text over, and `start` is its beginning."""
+    if options.network is not None:
+        raise ValueError("The file holds one network; leave `network` out.")
+    konect = re.match(r"\s*%\s*(sym|asym|bip)\b", start)
+    titled = not konect and options.layout != "adjacency"
+    table = split(_with_plain_weights(take()), options.separator, titled)
+    if not konect:
+        return layouts.from_text(table, options)
+    # KONECT's columns are always the two ends, the weight and the time.
+    weight = 2 if options.weight is None and 2 in table.rows else options.weight
+    ties = edge_lists.from_table(
+        table, replace(options, source=0, target=1, weight=weight, two_mode=False)
+    )
+    return (
+        edge_lists.numbered_apart(ties)
+        if konect[1] == "bip"
+        else replace(ties, directed=konect[1] == "asym")
+    )
+
+
+def _with_plain_weights(data: bytes) -> bytes:
+    """networkx writes each edge's attributes as a dictionary."""
+    if not re.match(rb"\S+[ \t,]\S+[ \t,]\{", data):
+        return data
+    pattern = rb"\{(?:.*'weight': (?:np\.\w+\()?([^,})]+))?.*\}"
+    return re.sub(pattern, lambda found: found[1] or b"1", data)
