@@ -138,6 +138,10 @@ class Network:
             return pd.DataFrame(index=self.index)
         return self._attributes.set_axis(self.index).copy()
 
+    @property
+    def attribute_names(self) -> list[Hashable]:
+        return [] if self._attributes is None else list(self._attributes)
+
     def attribute(self, name: Hashable) -> pd.Series:
         """A node attribute that every node has."""
         attributes = self.attributes

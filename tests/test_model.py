@@ -82,6 +82,15 @@ def test_bad_models_are_explained(build, message):
         build()
 
 
+@pytest.mark.parametrize("cell", ["#DIV/0!", "1,250.5", "12 kg"])
+def test_numbers_with_a_bad_cell_never_become_categories(cell):
+    graph = with_attribute(a=["1.5", "2", cell, "4", "5", "7"])
+    with pytest.raises(ValueError, match=f"looks numeric, but has the cell '{cell}'"):
+        lpm.Model(graph, covariates=[covariates.Sum("a")])
+    codes = lpm.Model(with_attribute(a="121323"), covariates=[covariates.Sum("a")])
+    assert codes.likelihood.covariate_names == ["sum_a_2", "sum_a_3"]
+
+
 def test_printing_shows_the_equation_and_every_prior():
     text = repr(lpm.Model(attributed(), sociality=True, covariates=[covariates.Match("team")]))
     for part in (

@@ -216,7 +216,7 @@ def test_the_command_line(tmp_path, capsys):
         (["fit", ties, "--out", str(out), "--overwrite", "--match", "age"], "no attribute 'age'"),
         (["fit", ties, "--out", str(out), "--overwrite", "--dim", "0"], "--dim"),
         (["info", str(tmp_path / "absent.csv")], "No such file"),
-        (["info", str(out / "fit.nc")], "--encoding"),
+        (["info", str(out / "fit.nc")], "netCDF"),
     ]:
         assert cli.main(arguments) == 1
         error = capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""A network written in each format and shape that is read, by code that shares none with the reader.
+"""A network written in each format and shape, by code that shares none with the reader.
 
 A writer takes a `Case` and returns the file's content, with the options that leave no doubt.
 """
@@ -227,7 +227,7 @@ def as_r(label):
     return ("X" if str(label)[0].isdigit() else "") + str(label).replace(" ", ".")
 
 
-# After each writer, what it cannot hold: isolates, weights, fractions, labels, direction, two modes.
+# Beside each writer stands what it cannot hold.
 WRITERS = {
     "edge list": (edge_list, "isolates"),
     "no header": (partial(edge_list, header=None, separator=" "), "isolates"),

@@ -7,19 +7,20 @@ from collections import Counter, deque
 from itertools import islice
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from bayeslpm.io.numbers import is_number
 from bayeslpm.io.options import NODE_NAMES, find_column, names_both_ends
-from bayeslpm.io.table import PROBED_ROWS, Table
+from bayeslpm.io.table import PROBED_ROWS, Column, Table, factorise
 from bayeslpm.limits import require_memory
+from bayeslpm.parallel import thread_map
 
 # A mark that touches a word, as in "#python", begins a label and not a comment.
 _COMMENT = r"(?:%|#(?:$|[\s!-/:-?\[-^`{-~]))"
 _SEPARATORS = ("\t", ";", ",", "|", " ")
+_PADDING = {b"\t": b" ", b"  ": b" ", b" \n": b"\n", b"\n ": b"\n"}
 
 type Record = list[str]
 
@@ -52,11 +53,14 @@ def split(data: bytes, separator: str | None, titled: bool = True) -> Table:
     elif not title and _is_commented_header(comment, separator, records[0]):
         top = [*_records([comment], separator).values(), *top]
     start += sum(len(x.encode()) for x in lines[: list(head)[title]])
-    rows, notes = _without_comments(_parse(_tidied(data, start, separator), separator, width, top))
-    notes += [f"Skipped {title} title rows, beginning {line[:40].strip()!r}."] * bool(title)
     # R quotes every string, which sets its missing value apart from a node called NA.
     quoted = all(f'"{x}"' in "".join(lines[:6]) for x in top[0]) and b'"NA"' not in data
-    return Table(rows, None, notes, separator, quoted)
+    texts, is_even = _parse(_tidied(data, start, separator), separator, width, top, b'"' in data)
+    del data, stream
+    columns = list(thread_map(lambda k: _column(k, texts.pop(k), is_even), list(texts)))
+    pa.default_memory_pool().release_unused()
+    notes = [f"Skipped {title} title rows, beginning {line[:40].strip()!r}."] * bool(title)
+    return _without_comments(Table(columns, False, notes, separator, quoted))
 
 
 def _is_preamble(line: str) -> bool:
@@ -134,66 +138,92 @@ def _title_rows(head: list[Record], width: int, whole: bool) -> int:
 
 def _tidied(data: bytes, start: int, separator: str) -> memoryview:
     """The text from `start`, without the blanks that Arrow would take for cells or their text."""
-    if separator != " " and data.find(b' "', start) >= 0:
+    if separator != " " and b'"' in data and b' "' in data:
         pattern = b'(^|%b) +(?=")' % re.escape(separator.encode())
         return memoryview(re.sub(pattern, rb"\1", data[start:], flags=re.MULTILINE))
-    padding = {b"\t": b" ", b"  ": b" ", b" \n": b"\n", b"\n ": b"\n"}
-    if separator != " " or not any(x in data for x in padding):
+    if separator != " " or not _has_padding(data):
         return memoryview(data)[start:]
     parts = (b"\n" + data[start:] + b"\n").split(b'"')
     for k in range(0, len(parts), 2):  # Those outside quotes.
-        for old, new in padding.items():
+        for old, new in _PADDING.items():
             while old in parts[k]:
                 parts[k] = parts[k].replace(old, new)
     return memoryview(b'"'.join(parts))
 
 
-def _parse(text: memoryview, separator: str, width: int, top: list[Record]) -> pd.DataFrame:
-    """`top`, then the rows of `text`, as categories. Short rows end in empty cells."""
-    uneven = dict(enumerate(top))
+def _has_padding(data: bytes) -> bool:
+    blank = np.frombuffer(data, np.uint8) <= ord(" ")
+    return b"\t" in data or data.endswith(b" ") or bool((blank[1:] & blank[:-1]).any())
+
+
+def _parse(
+    text: memoryview, separator: str, width: int, top: list[Record], has_quotes: bool
+) -> tuple[dict[int, tuple[pa.Array, pa.ChunkedArray]], np.ndarray]:
+    """Each column's cells in the uneven rows and in the even ones; and which rows are even.
+
+    Rows are even if they have `width` cells and do not belong to `top`, which comes before `text`.
+    """
+    uneven, names = dict(enumerate(top)), list(map(str, range(width)))
 
     def keep(row: pyarrow.csv.InvalidRow) -> str:
+        if row.number is None:
+            return "error"
         uneven[len(top) + row.number - 1] = next(csv.reader([row.text], delimiter=separator))
         return "skip"
 
-    names = list(map(str, range(width)))
-    try:
-        even = pyarrow.csv.read_csv(
-            pa.BufferReader(text if len(text) else b"\n"),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=1 << 24, column_names=names),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, invalid_row_handler=keep
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            pa.system_memory_pool(),
-        ).columns
-    except pa.ArrowInvalid as error:
-        raise ValueError(f"The rows cannot be split ({error}); check the quotes.") from None
+    for threads in (True, False):  # Only a single thread knows where an uneven row belongs.
+        try:
+            even = pyarrow.csv.read_csv(
+                pa.BufferReader(text if len(text) else b"\n"),
+                pyarrow.csv.ReadOptions(
+                    use_threads=threads, block_size=1 << 22, column_names=names
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator, newlines_in_values=has_quotes, invalid_row_handler=keep
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+                ),
+                pa.system_memory_pool(),  # Arrow's own would hold on to what is freed.
+            ).columns
+            break
+        except pa.ArrowInvalid as error:
+            if not threads:
+                raise ValueError(f"The rows cannot be split ({error}); check the quotes.") from None
     is_even = np.ones(len(even[0]) + len(uneven), dtype=bool)
     is_even[list(uneven)] = False
     widest = max(width, *map(len, uneven.values()))
     require_memory(
-        8 * widest * len(is_even), "A table as wide as its longest row", "List one tie a row."
+        12 * (widest - width) * len(is_even),
+        "A table as wide as its longest row",
+        "List one tie a row.",
     )
-    columns = {}
-    for k in range(widest):
-        extra = pa.array([row[k] if k < len(row) else "" for row in uneven.values()], pa.string())
-        main = even.pop(0).chunks if even else [pa.repeat("", is_even.sum())]
-        columns[k] = _categories(pa.chunked_array([extra, *main]), is_even)
-    if any(x.categories.str.contains("\n").any() for x in columns.values()):
+    if has_quotes and any(pc.any(pc.match_substring(x, "\n")).as_py() for x in even) | any(
+        "\n" in "".join(x) for x in uneven.values()
+    ):
         _check_quotes(text, separator)
-    return pd.DataFrame(columns, copy=False)
+    even += [pa.repeat("", is_even.sum()) for _ in range(widest - width)]
+    rows = (row + [""] * (widest - len(row)) for row in uneven.values())
+    return dict(enumerate(zip(map(pa.array, zip(*rows, strict=True)), even, strict=True))), is_even
 
 
-def _categories(cells: pa.ChunkedArray, is_even: np.ndarray) -> pd.Categorical:
-    """`cells` holds the uneven rows first. Each distinct text is stripped and stored once."""
-    encoded = pc.dictionary_encode(cells, memory_pool=pa.system_memory_pool()).combine_chunks()
-    stripped = pc.dictionary_encode(pc.utf8_trim_whitespace(encoded.dictionary))
-    found, codes = stripped.indices.to_numpy()[encoded.indices], np.empty(len(is_even), np.int32)
-    codes[~is_even], codes[is_even] = np.split(found, [len(is_even) - is_even.sum()])
-    return pd.Categorical.from_codes(
-        codes, pd.Index(pd.arrays.ArrowStringArray(stripped.dictionary))
-    )
+def _column(place: int, parts: tuple[pa.Array, pa.ChunkedArray], is_even: np.ndarray) -> Column:
+    """Each distinct text is stripped, and stored once."""
+    (extra, extra_values), (main, values) = map(factorise, parts)
+    del parts
+    stripped = values.str.strip()
+    if not stripped.equals(values):
+        numbers, values = factorise(stripped)
+        main = numbers[main]
+    # The few uneven rows are looked up among the many values, which are not hashed again.
+    numbers, extra_values = factorise(extra_values.str.strip())
+    known = np.flatnonzero(values.isin(extra_values))
+    new = extra_values.difference(values[known])
+    places = np.append(known, len(values) + np.arange(len(new)))
+    codes = np.empty(len(is_even), dtype=np.int32)
+    codes[~is_even] = places[values[known].append(new).get_indexer(extra_values)][numbers[extra]]
+    codes[is_even] = main
+    return Column(place, codes, values.append(new))
 
 
 def _check_quotes(text: memoryview, separator: str) -> None:
@@ -209,14 +239,12 @@ def _check_quotes(text: memoryview, separator: str) -> None:
         ) from None
 
 
-def _without_comments(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    filled = {k: (column != "").to_numpy() for k, column in rows.items()}
-    first = rows[0].cat
+def _without_comments(table: Table) -> Table:
+    first = table.columns[0]
     # A spreadsheet's error, such as #N/A, has a letter after its mark, and so is no comment.
-    comments = np.asarray(first.categories.str.match(_COMMENT), dtype=bool)[first.codes]
-    kept = np.logical_or.reduce(list(filled.values())) & ~comments
-    notes = [
-        f"Skipped {comments.sum()} comments, such as {x[:40]!r}." for x in rows[0][comments][:1]
-    ]
-    rows = rows[[k for k in rows if filled[k][kept].any()]]
-    return rows if kept.all() else rows[kept].reset_index(drop=True), notes
+    marked = np.asarray(pc.match_substring_regex(pa.array(first.values.array), f"^{_COMMENT}"))
+    comments = marked[first.codes] if marked.any() else np.zeros(len(table), dtype=bool)
+    dropped = comments | np.logical_and.reduce([column.holds([""]) for column in table.columns])
+    for text in first.cells(np.flatnonzero(comments)[:1]):
+        table.notes.append(f"Skipped {comments.sum()} comments, such as {text[:40]!r}.")
+    return table.rows(~dropped) if dropped.any() else table.without_empty_columns()

@@ -16,6 +16,7 @@ from bayeslpm.io import layouts, node_tables
 from bayeslpm.io import ties as sources
 from bayeslpm.io.labels import note_look_alikes
 from bayeslpm.io.merging import merge
+from bayeslpm.io.numbers import UNOBSERVED
 from bayeslpm.io.options import Choice, Options, Weight, choose
 from bayeslpm.io.sides import find_sides
 from bayeslpm.io.ties import Ties
@@ -162,6 +163,9 @@ def assemble(
     if table is not None or order is not None:
         ties.pairs = network.locate(ties.labels)[ties.pairs]
     ties.notes += note_look_alikes(network.nodes) if typed else []
+    for _, column in [] if table is None else table.items():
+        if pd.api.types.is_string_dtype(column.dropna()) and column.nunique() < len(column):
+            ties.notes += note_look_alikes(set(column.dropna()) - set(UNOBSERVED))
     side = find_sides(network, ties, bipartite, options.directed)
     network = merge(replace(network, side=side), ties, options.directed if side is None else False)
     if missing is not None:
@@ -179,7 +183,7 @@ def assemble(
 def _with_nodes(ties: Ties, table: pd.DataFrame | None) -> Network:
     """The nodes and their attributes, with no ties yet."""
     labels = ties.labels if table is None else list(table.index)
-    for listed in (ties.labels, labels):
+    for listed in [ties.labels] if table is None else [ties.labels, labels]:
         if len(set(listed)) < len(listed):
             label = Counter(listed).most_common(1)[0][0]
             raise ValueError(f"The label {label!r} names more than one node; make labels unique.")

@@ -18,16 +18,15 @@ from bayeslpm.network import pair_keys
 _NO_TIE = r"(?i)[-−(].*[0-9].*|[0.,]*0|false|no"
 
 
-def from_table(table: Table, options: Options) -> Ties:
+def read(table: Table, options: Options) -> Ties:
     if options.layout == "adjacency":
         return _from_adjacency_list(table, options)
     ends = find_ends(table, options)
-    if _ends_in_a_total(*ends):
-        table = replace(
-            table, rows=table.rows.iloc[:-1], notes=[*table.notes, "Dropped the total."]
+    if len(table) and _is_total(*(str(end.cells([-1])[0]) for end in ends)):
+        return read(
+            replace(table.rows(slice(-1)), notes=[*table.notes, "Dropped the total."]), options
         )
-        ends = table.columns[ends[0].place], table.columns[ends[1].place]
-    further = [column for column in table.columns.values() if column not in ends]
+    further = [column for column in table.columns if column not in ends]
     if options.source is None and options.layout is None:
         _refuse_more_partners(ends, further, options)
     weight = _find_weight(table, ends, further, options)
@@ -35,42 +34,29 @@ def from_table(table: Table, options: Options) -> Ties:
     absent = labels.markers_of_nobody(*ends, table.quotes_all_text, weight is not None, options)
     _refuse_strays(table, ends, absent)
     names, pairs = labels.encode(ends, absent)
-    named, notes = (pairs != NOBODY).all(axis=1), list(table.notes)
-    if options.weight is None:
-        _refuse_hidden_meaning(further, weight, ends, pairs[named] if further else pairs, options)
-        notes += [f"Ignored the columns {', '.join(x.option for x in further)}."] * bool(further)
+    named = np.minimum(*pairs.T) != NOBODY
     weights = (
         np.broadcast_to(1.0, len(pairs))
         if weight is None
         else _weights(weight, table, named, options)
     )
     directed, both_ways = _stated_direction(further)
-    if not named.all():
-        notes.append(f"In {np.sum(~named):,} rows nobody was named.")
-    if both_ways is not None:
-        named = np.append(named, named[both_ways])
-        pairs, weights = (
-            np.vstack([pairs, pairs[both_ways, ::-1]]),
-            np.append(weights, weights[both_ways]),
-        )
-    if not named.all():
-        pairs, weights = pairs[named], weights[named]
-    ties = Ties(names, pairs, weights, directed)
-    if options.two_mode and all(x.is_numeric for x in ends) and np.isin(*pairs.T).any():
-        ties = numbered_apart(ties)
-    ties.notes = notes + ties.notes + ([] if weight is None else note_codes(weights))
-    return ties
+    ties = Ties(names, pairs, weights, directed, notes=list(table.notes))
+    if both_ways is not None or not named.all():
+        ties.notes += [f"In {np.sum(~named):,} rows nobody was named."] * (not named.all())
+        again = named & (False if both_ways is None else both_ways)
+        ties.pairs = np.concatenate([pairs[named], pairs[again, ::-1]])
+        ties.weights = np.concatenate([weights[named], weights[again]])
+    if options.weight is None and further:
+        _refuse_hidden_meaning(further, weight, ends, ties.pairs, options)
+        ties.notes.append(f"Ignored the columns {', '.join(x.option for x in further)}.")
+    ties.notes += [] if weight is None else note_codes(ties.weights)
+    numbered = options.two_mode and all(x.is_numeric for x in ends)
+    return numbered_apart(ties) if numbered and np.isin(*ties.pairs.T).any() else ties
 
 
-def _row(table: Table, number: int) -> str:
-    return str(table.rows.iloc[[number], :6].to_numpy(dtype=object)[0].tolist())
-
-
-def _ends_in_a_total(source: Column, target: Column) -> bool:
-    if not len(source.codes):
-        return False
-    first, second = (str(x.cells.iloc[-1]) for x in (source, target))
-    return is_total(first) and (second in ("", "nan", "None") or is_total(second))
+def _is_total(source: str, target: str) -> bool:
+    return is_total(source) and (target in ("", "nan", "None") or is_total(target))
 
 
 def _refuse_more_partners(ends: Ends, further: list[Column], options: Options) -> None:
@@ -103,7 +89,7 @@ def _find_weight(
         return table.column(options.weight, "weight")
     if options.weight is False or not further:
         return None
-    if table.names is not None and not all(map(is_value, table.names.values())):
+    if not all(is_value(x.name) for x in table.columns):
         by_name = {column.name: column for column in further}
         name = find_column(by_name, WEIGHT_NAMES)
         if sum(plain(x.name) == plain(name) for x in further) > 1:
@@ -123,18 +109,18 @@ def _find_weight(
 def _refuse_strays(table: Table, ends: Ends, absent: list[str]) -> None:
     """A row without an end, or a line of words above or below the numbers, is no tie."""
     source, target = ends
-    lacking = [source.values.isna()[source.codes]]
-    lacking += [(x.values == "")[x.codes] for x in ends if "" not in absent and "" in x.values]
+    lacking = [source.values.isna()[source.codes]] if source.values.hasnans else []
+    lacking += [end.holds({""} - set(absent)) for end in ends]
     if len(rows := np.flatnonzero(np.logical_or.reduce(lacking))):
         raise ValueError(
-            f"The row {_row(table, rows[0])} lacks a source or a target. Fill it in or drop it; "
+            f"The row {table.row(rows[0])[:6]} lacks a source or a target. Fill it in or drop it; "
             'or if it names nobody, pass missing_values=[""].'
         )
     if source.is_numeric and target.is_numeric:
         for number in (0, -1):
-            if not any(is_value(x.cells.iloc[number]) for x in ends):
+            if not any(is_value(x.cells([number])[0]) for x in ends):
                 raise ValueError(
-                    f"The row {_row(table, number)} has words among numbers; delete it."
+                    f"The row {table.row(number)[:6]} has words among numbers; delete it."
                 )
 
 
@@ -160,16 +146,20 @@ def _refuse_hidden_meaning(
                     f"that a row is no tie. Pass weight={column.option} to use it, or {otherwise} "
                     "to ignore it."
                 )
+            if weight is None and options.source is None and len(text) > 1:
+                raise ValueError(
+                    f"The column {column.option} may hold the weights. Pass "
+                    f"weight={column.option} to use it, or weight=False to ignore it."
+                )
 
 
 def _weights(column: Column, table: Table, named: np.ndarray, options: Options) -> np.ndarray:
-    blank = "" not in options.codes and "" in column.values
-    if blank and len(rows := np.flatnonzero((column.values == "")[column.codes] & named)):
+    if len(rows := np.flatnonzero(column.holds({""} - set(options.codes)) & named)):
         raise ValueError(
-            f"The row {_row(table, rows[0])} has no weight. Fill it in, or pass weight=False; "
+            f"The row {table.row(rows[0])[:6]} has no weight. Fill it in, or pass weight=False; "
             'or if it was not observed, missing_values=[""].'
         )
-    return column.numbers(options, " Or pass weight=False.")[column.codes]
+    return column.numbers(options, " Or pass weight=False.")
 
 
 def _stated_direction(further: list[Column]) -> tuple[bool | None, np.ndarray | None]:
@@ -193,12 +183,11 @@ def numbered_apart(ties: Ties) -> Ties:
 
 
 def _from_adjacency_list(table: Table, options: Options) -> Ties:
-    columns = list(table.columns.values())
     unnamed = UNOBSERVED if options.missing_values is None else options.codes
-    names, cells = labels.encode(columns, ["", *unnamed])
+    names, cells = labels.encode(table.columns, ["", *unnamed])
     if (cells[:, 0] == NOBODY).any():
         raise ValueError(
-            f"The row {_row(table, int(cells[:, 0].argmin()))} begins with no node; fill it in."
+            f"The row {table.row(int(cells[:, 0].argmin()))[:6]} begins with no node; fill it in."
         )
     rows, places = np.nonzero(cells[:, 1:] != NOBODY)
     pairs = np.column_stack([cells[rows, 0], cells[rows, places + 1]])

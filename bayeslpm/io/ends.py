@@ -24,10 +24,7 @@ def find_ends(table: Table, options: Options) -> Ends:
         if ends[0] is ends[1]:
             raise ValueError("`source` and `target` name the same column; correct one.")
         return ends
-    columns = list(table.columns.values())
-    if len(columns) == 2 and not _named_ends(columns):
-        return columns[0], columns[1]
-    return _named_ends(columns) or _by_labels(_candidates(table, options), options)
+    return _named_ends(table.columns) or _by_labels(_candidates(table, options), options)
 
 
 def _named_ends(columns: list[Column]) -> Ends | None:
@@ -48,17 +45,22 @@ def is_row_name(column: Column) -> bool:
 
 
 def _candidates(table: Table, options: Options) -> list[Column]:
-    columns = list(table.columns.values())
+    columns = table.columns
     weight = table.column(options.weight, "weight") if options.chooses_weight else None
     others = [
         column
         for column in columns
         if not (column is weight or column.says_when or plain(column.name) in WEIGHT_NAMES)
     ]
-    if table.names is not None and len(others) > 2 and is_row_name(others[0]):
+    if table.has_header and len(others) > 2 and is_row_name(others[0]):
         # An id that the next column does not draw on numbers the rows, not the nodes.
         others = others[1:] if plain(others[0].name) != "id" or not overlap(*others[:2]) else others
-    return (others if len(others) > 1 else columns)[:_MOST_CANDIDATES]
+    if len(others) < 2:
+        raise ValueError(
+            f"Of the columns {', '.join(x.option for x in columns)}, fewer than two look like "
+            "nodes. Name a tie's ends as `source` and `target`."
+        )
+    return others[:_MOST_CANDIDATES]
 
 
 def overlap(first: Column, second: Column) -> float:
@@ -73,6 +75,8 @@ def _has_loops(first: Column, second: Column) -> bool:
 def _by_labels(columns: list[Column], options: Options) -> Ends:
     """The first two columns by custom, unless another pair looks more like the ends of ties."""
     usual, *others = pairs = list(combinations(columns, 2))
+    if not others:
+        return usual
     shares = {pair: overlap(*pair) for pair in pairs}
 
     def is_rival(pair: Ends) -> bool:

@@ -74,6 +74,7 @@ class Part:
     name: str
     read: Callable[[], bytes]
     separator: str | None = None
+    has_one_column: bool = False
 
 
 def parts_of(path: Path, encoding: str, cleanup: ExitStack) -> list[Part]:
@@ -168,7 +169,7 @@ def _sheets(file: IO[bytes], name: str, size: int) -> list[Part]:
         sheets = [book.get_sheet_by_name(x, load_merged_cells=False) for x in shown]
     except CalamineError as error:
         raise ValueError(f"{name} cannot be read as a workbook ({error}); save it again.") from None
-    return [Part(x.name, partial(_sheet_text, x), ",") for x in sheets if x.height]
+    return [Part(x.name, partial(_sheet_text, x), ",", x.width < 2) for x in sheets if x.height]
 
 
 def _sheet_text(sheet: Any) -> bytes:

@@ -10,7 +10,7 @@ import pandas as pd
 from bayeslpm.io import edge_lists, matrices
 from bayeslpm.io.numbers import UNOBSERVED, is_number, is_value
 from bayeslpm.io.options import Options, names_both_ends, plain
-from bayeslpm.io.table import PROBED_ROWS, Table
+from bayeslpm.io.table import PROBED_ROWS, Table, header_of
 from bayeslpm.io.ties import Ties
 
 _NO_TIE = ("0", "0.0", "", "false", "-", "–", "—", ".", "x", "none", *map(str.lower, UNOBSERVED))
@@ -18,38 +18,40 @@ _EITHER = 'The table could be a matrix or an edge list. Pass layout="matrix" or 
 
 
 def from_text(table: Table, options: Options) -> Ties:
-    options = replace(options, separator=table.separator)
-    if table.rows.shape[1] < 2:
+    options, header = replace(options, separator=table.separator), options.header
+    if len(table.columns) < 2:
         raise ValueError("The rows have one column, and a tie needs two; set `separator`.")
-    grid, header = table.probe(), options.header
-    if _is_matrix(grid, len(table.rows), options):
-        header = matrices.has_header(table, options) if header is None else header
-        return matrices.from_table(table.with_header() if header else table, options)
+    if _is_matrix(table.cells(slice(PROBED_ROWS)), len(table), options):
+        cells = table.cells()
+        header = matrices.has_header(cells, options) if header is None else header
+        ties = matrices.read(cells[int(header) :], [], list(cells[0]) * header, options)
+        return replace(ties, notes=table.notes + ties.notes)
     if header is None and (nodes := _count_line(table)):
-        ties = edge_lists.from_table(replace(table, rows=_without_first(table.rows)), options)
-        ties.notes.append(f"Skipped the first row, which counts {nodes:,} nodes and their ties.")
-        return ties
-    header = _has_header(table, options) if header is None else header
-    return edge_lists.from_table(
-        _without_repeats(table.with_header()) if header else table, options
-    )
+        table.notes.append(f"Skipped the first row, which counts {nodes:,} nodes and their ties.")
+        table, header = table.rows(slice(1, None)), False
+    if header or (header is None and _has_header(table, options)):
+        table = table.with_header()
+    return edge_lists.read(table, options)
 
 
 def from_frame(frame: pd.DataFrame, options: Options) -> Ties:
-    table, (height, width) = Table.of(frame), frame.shape
-    same = height == width and set(frame.index) == set(frame.columns)
-    names = [] if table.names is None else list(table.names.values())
-    labelled = same or not frame.index.equals(pd.RangeIndex(height))
-    grid = np.array([names, *table.probe()] if names else table.probe(), dtype=object)
-    if labelled and names:
-        grid = np.column_stack([pd.Index(["index"]).append(frame.index[:PROBED_ROWS]), grid])
+    names, (height, width) = header_of(frame), frame.shape
     if width < 2:
         raise ValueError("The table has one column, and a tie needs two.")
+    same = height == width and set(frame.index) == set(frame.columns)
+    # Three unnamed columns may as well be a short edge list, unless the diagonal is empty.
+    same = same and (bool(names) or width > 3 or all(map(_is_no_tie, np.diag(frame))))
+    labelled = same or not frame.index.equals(pd.RangeIndex(height))
+    head = frame.head(PROBED_ROWS)
+    grid = pd.DataFrame([names] * bool(names) + head.to_numpy(object).tolist())
+    if labelled and names:
+        grid.insert(0, "index", ["index", *head.index])
     if (same and options.layout is None and options.source is None) or (
-        len(grid) and _is_matrix(grid, height + bool(names), options)
+        height and _is_matrix(grid.to_numpy(object), height + bool(names), options)
     ):
-        return matrices.from_table(table, options, list(frame.index) if labelled else None)
-    return edge_lists.from_table(table, options)
+        columns = list(frame.columns) if same else names
+        return matrices.read(frame.to_numpy(), list(frame.index) * labelled, columns, options)
+    return edge_lists.read(Table.of(frame), options)
 
 
 def _is_matrix(grid: np.ndarray, height: int, options: Options) -> bool:
@@ -62,6 +64,7 @@ def _is_matrix(grid: np.ndarray, height: int, options: Options) -> bool:
     shared = len(set(top[1:]) & set(left[1:])) * (not is_number(top[0]))
     if abs(height - width) <= 1 and shared >= max(min(width, len(grid)) - 2, 2 + bool(top[0])):
         return True
+    _refuse_misplaced_labels(grid)
     inner = grid[1:, 1:PROBED_ROWS]
     if not all(2 * sum(_is_entry(x) for x in column) > len(column) for column in inner.T):
         return False
@@ -84,6 +87,19 @@ def _is_matrix(grid: np.ndarray, height: int, options: Options) -> bool:
             'row, or layout="adjacency" for a node and its partners to a row.'
         )
     return False
+
+
+def _refuse_misplaced_labels(grid: np.ndarray) -> None:
+    rows, columns = grid[:3], grid.T[[0, 1, -1]]
+    words = [
+        [{str(x) for x in line if not _is_entry(x)} for line in lines] for lines in (rows, columns)
+    ]
+    alike = max(len(row & column) for row, column in product(*words))
+    if alike >= max(4, min(grid.shape) - 3) and sum(map(_is_entry, grid[-1])) >= alike:
+        raise ValueError(
+            "The table looks like a matrix with further rows or columns. Keep only its cells, with "
+            'labels in the first row and column; or pass layout="edges" if it lists ties.'
+        )
 
 
 def _is_no_tie(cell: Any) -> bool:
@@ -110,23 +126,17 @@ def _is_square_matrix(body: np.ndarray, top: list[str]) -> bool:
     return False
 
 
-def _without_first(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.iloc[1:].loc[:, lambda x: (x != "").any()]
-
-
 def _count_line(table: Table) -> int:
     """The number of nodes, if the first row gives that and the number of ties; or else 0."""
-    first, length = list(filter(None, table.probe(1)[0])), len(table.rows) - 1
+    first, length = list(filter(None, table.row(0))), len(table) - 1
     if (
-        not all(map(str.isdecimal, first))
+        length < 3
+        or not all(map(str.isdecimal, first))
         or int(first[-1]) not in (length, length / 2)
-        or length < 3
     ):
         return 0
     nodes, count = int(first[0]), int(first[-1])
-    labels = set().union(
-        *(table.rows[k].iloc[1:].unique().tolist() for k in table.rows.columns[:2])
-    )
+    labels = {x for column in table.columns[:2] for x in column.rows(slice(1, None)).values}
     if not all(map(str.isdecimal, labels)) or nodes - max(map(int, labels)) not in (0, 1):
         return 0
     if nodes == len(labels) and count > max(map(int, labels)) + 1:
@@ -139,28 +149,22 @@ def _count_line(table: Table) -> int:
 
 def _has_header(table: Table, options: Options) -> bool:
     """A header has words over columns of numbers or dates, and no cell that names a node."""
-    first, below = list(table.probe(1)[0]), _without_repeats(table.with_header()).rows
+    first = table.row(0)
     chosen = {plain(x) for x in (options.source, options.target, options.weight)}
     if names_both_ends(first) or any(plain(x) in chosen and not is_value(x) for x in first):
         return True
-    if below.empty:
+    if len(table) < 2 and (len(first) < 3 or is_value(first[2])):
         return False
-    probed = Table(below.iloc[:PROBED_ROWS], None).columns.values()
-    typed = [column.is_numeric or column.says_when for column in probed]
+    below = replace(table, columns=[replace(x, name=x.place) for x in table.columns])
+    below = below.rows(~table.repeats_first_row())
+    typed = [column.is_numeric or column.says_when for column in below.columns]
     if not first[0] or (first[:2] == ["0", "1"] and not any(typed[:2])):  # As pandas writes them.
         return True
     worded = [not (is_value(x) or x[0].isdigit()) for x in compress(first, typed) if x]
-    if below.iloc[:, :2].isin(first[:2]).any(axis=None) or (worded and not any(worded)):
+    if any(x.holds(first[:2]).any() for x in below.columns[:2]) or (worded and not any(worded)):
         return False
     if worded and all(worded):
         return True
     raise ValueError(
         f"The first row, {first[:8]}, could be a header or a tie. Pass header=True or False."
     )
-
-
-def _without_repeats(table: Table) -> Table:
-    """Files that were joined repeat their header."""
-    same = np.logical_and.reduce([table.rows[k] == name for k, name in (table.names or {}).items()])
-    worded = not any(map(is_number, (table.names or {}).values()))
-    return replace(table, rows=table.rows[~same]) if worded and same.any() else table

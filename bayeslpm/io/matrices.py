@@ -10,10 +10,9 @@ import pandas as pd
 
 from bayeslpm.io.numbers import is_number, is_value, read_numbers
 from bayeslpm.io.options import Options, plain
-from bayeslpm.io.table import Table
 from bayeslpm.io.ties import Ties, from_matrix, from_two_mode
 
-type Labels = list[Hashable] | None
+type Labels = list[Hashable]
 
 
 def is_total(label: Any) -> bool:
@@ -24,8 +23,8 @@ def _is_worded(cells: Sequence[Any]) -> bool:
     return 2 * sum(not is_value(x) for x in cells) > len(cells)
 
 
-def has_header(table: Table, options: Options) -> bool:
-    top, left = list(table.probe(1)[0]), table.rows.iloc[:, 0].tolist()
+def has_header(cells: np.ndarray, options: Options) -> bool:
+    top, left = list(cells[0]), list(cells[:, 0])
     if _is_worded(top[1:]) or (len(left) != len(top) and not options.two_mode and top[0]):
         return _is_worded(top[1:]) or len(left) > len(top)
     if not is_number(top[0]):
@@ -43,12 +42,12 @@ def has_header(table: Table, options: Options) -> bool:
     return False
 
 
-def _has_row_names(table: Table, options: Options) -> bool:
-    left, top = table.rows.iloc[:, 0].tolist(), list(map(str, (table.names or {}).values()))
+def _has_row_names(cells: np.ndarray, columns: Labels, options: Options) -> bool:
+    left, top = list(cells[:, 0]), list(map(str, columns))
     if _is_worded(left) or top[:1] == [""]:
         return True
     if not options.two_mode:
-        return table.rows.shape[1] > len(left)
+        return cells.shape[1] > len(left)
     # Under a worded heading, distinct numbers are labels too, as in "id,a,b" over "101,1,0".
     return (
         _is_worded(top[:1])
@@ -57,12 +56,11 @@ def _has_row_names(table: Table, options: Options) -> bool:
     )
 
 
-def from_table(table: Table, options: Options, rows: Labels = None) -> Ties:
-    """`rows` are the rows' labels, if they stand apart from the table, as a DataFrame's do."""
-    columns, body = None if table.names is None else list(table.names.values()), table.rows
-    if rows is None and _has_row_names(table, options):
-        rows, columns, body = body.iloc[:, 0].tolist(), columns and columns[1:], body.iloc[:, 1:]
-    cells, notes = body.to_numpy(), list(table.notes)
+def read(cells: np.ndarray, rows: Labels, columns: Labels, options: Options) -> Ties:
+    """`rows` and `columns` are the labels, if known. The first column may hold the rows'."""
+    notes: list[str] = []
+    if not rows and _has_row_names(cells, columns, options):
+        rows, columns, cells = list(cells[:, 0]), columns[1:], cells[:, 1:]
     if any(x and is_total(x[-1]) for x in (rows, columns)):
         cells, rows, columns = _without_totals(cells, rows, columns, options, notes)
     if options.two_mode and not _is_adjacency(cells, rows, columns):
@@ -73,7 +71,7 @@ def from_table(table: Table, options: Options, rows: Labels = None) -> Ties:
         if rows and columns:
             cells = cells[:, _match(rows, columns, cells)]
         matrix = _numbers(cells, options, one_mode=cells.shape[0] == cells.shape[1])
-        ties = from_matrix(matrix, rows or columns, options)
+        ties = from_matrix(matrix, rows or columns or None, options)
     return replace(ties, notes=notes + ties.notes)
 
 
@@ -119,7 +117,7 @@ def _without_totals(
     ] * beside
     if all(np.allclose(*pair, rtol=1e-3) for pair in sums):
         notes.append("Dropped the totals.")
-        return cells[:height, :width], rows and rows[:height], columns and columns[:width]
+        return cells[:height, :width], rows[:height], columns[:width]
     if below and beside and not totals[-1, -1] and totals.max() <= 1:  # A node of that name.
         return cells, rows, columns
     raise ValueError(

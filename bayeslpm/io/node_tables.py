@@ -19,7 +19,10 @@ def from_text(data: bytes, labels: set[str], options: Options) -> pd.DataFrame:
     listed = labels <= {line.strip().strip('"') for line in data.decode().split("\n")}
     # A plain list must not be split at the spaces or commas in its names.
     table = split(data, "\x1f" if listed else options.separator)
-    rows, options = table.rows.astype(object), replace(options, separator=table.separator)
+    rows, options = (
+        pd.DataFrame(table.cells(), dtype=object),
+        replace(options, separator=table.separator),
+    )
     named = [k for k, row in rows.head(6).iterrows() if find_column(row, NODE_NAMES) is not None]
     if named and not rows.loc[: named[0]].isin(labels).any(axis=None):
         rows = rows.loc[named[0] :]

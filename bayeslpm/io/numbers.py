@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayeslpm.io.options import Options
 
@@ -33,6 +34,8 @@ def is_value(cell: Any) -> bool:
 
 
 def as_text(cells: Any) -> pd.Series:
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return pd.Series(pd.arrays.ArrowStringArray(cells))
     return pd.Series(cells, copy=False).astype("string[pyarrow]").fillna("NA")
 
 
@@ -62,7 +65,7 @@ def _is_code(text: str) -> bool:
 
 def _parse(text: pd.Series, options: Options, what: str, remedy: str) -> np.ndarray:
     words = ~text.str.contains("[0-9]")
-    text = text.mask(words, text[words].str.lower().replace(_TRUTHS))
+    text = text.mask(words, text[words].map(lambda x: _TRUTHS.get(x.lower(), x)).astype(text.dtype))
     fits = {mark: text.str.fullmatch(spelling) for mark, spelling in _SPELLINGS.items()}
     mark = options.decimal or max(fits, key=lambda x: fits[x].sum())
     if not fits[mark].all():

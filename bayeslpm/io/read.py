@@ -68,26 +68,34 @@ def read_network(
         separator,
         decimal,
     )
-    ties, table = _read_ties(Path(path), options, encoding), None
-    written = list(map(str, ties.labels))
-    if isinstance(nodes, str | PathLike):
-        known = set(written)
-        table = _read_nodes(Path(nodes), known, options, encoding)
-        added = [label for label in table.index if label not in known]
-        ties.notes += [
-            f"The node table adds {len(added)} isolates, such as {x!r}." for x in added[-1:]
-        ]
-    numbered = are_integers(written if table is None else [*written, *table.index])
-    ties.labels = [*map(int if numbered else str, written)]
-    del written
-    if table is not None and numbered:
-        table = table.set_axis(table.index.astype(int))
-    elif table is None and nodes is not None:
-        table = node_tables.from_object(nodes, ties.labels)
-    result = assemble(ties, table, missing, bipartite, order, options, typed=not numbered)
+    try:
+        ties = _read_ties(Path(path), options, encoding)
+        table, numbered = _label(ties, nodes, options, encoding)
+        result = assemble(ties, table, missing, bipartite, order, options, typed=not numbered)
+    except MemoryError as error:
+        if "needs about" in str(error):
+            raise
+        raise MemoryError(f"Memory ran out reading {path}. Load it as a sparse matrix.") from None
     if result.notes:
         warnings.warn(f"{Path(path).name}: {' '.join(result.notes)}", ReadingNote, stacklevel=2)
     return result
+
+
+def _label(
+    ties: Ties, nodes: File | Nodes, options: Options, encoding: str
+) -> tuple[pd.DataFrame | None, bool]:
+    """The node table; and whether all labels are integers, which `ties` then has as such."""
+    written, table = list(map(str, ties.labels)), None
+    if isinstance(nodes, str | PathLike):
+        known = set(written)
+        table = _read_nodes(Path(nodes), known, options, encoding)
+        if added := [label for label in table.index if label not in known]:
+            ties.notes.append(f"The node table adds {len(added)} isolates, such as {added[-1]!r}.")
+    numbered = are_integers(written if table is None else [*written, *table.index])
+    ties.labels = [*map(int, written)] if numbered else [*written]
+    if table is not None:
+        return table.set_axis(table.index.astype(int)) if numbered else table, numbered
+    return None if nodes is None else node_tables.from_object(nodes, ties.labels), numbered
 
 
 def _read_ties(path: Path, options: Options, encoding: str) -> Ties:
@@ -95,6 +103,8 @@ def _read_ties(path: Path, options: Options, encoding: str) -> Ties:
         parts = parts_of(path, encoding, cleanup)
         if len(parts) == 1 and parts[0].separator is None:  # `network` may choose within it.
             return formats.read(parts[0], options)
+        if options.network is None:  # Notes have one column, and ties need two.
+            parts = [x for x in parts if not x.has_one_column] or parts
         part = parts[choose([x.name for x in parts], options.network, f"tables in {path.name}")]
         return formats.read(part, replace(options, network=None))
 

@@ -44,9 +44,9 @@ def find_sides(
 
 def _stated_sides(network: Network, pairs: np.ndarray) -> np.ndarray | None:
     """The sides that networkx's attribute "bipartite" gives, if it splits every edge."""
-    if "bipartite" not in (attributes := network.attributes):
+    if "bipartite" not in network.attribute_names:
         return None
-    codes, sides = pd.factorize(attributes["bipartite"])
+    codes, sides = pd.factorize(network.attributes["bipartite"])
     splits = len(sides) == 2 and codes.min() == 0 and (np.diff(codes[pairs]) != 0).all()
     return codes == 1 if splits else None
 
@@ -66,7 +66,7 @@ def _refuse_separate_ends(network: Network, pairs: np.ndarray) -> None:
 
 def _given_sides(network: Network, pairs: np.ndarray, bipartite: Any) -> np.ndarray:
     side = np.ones(network.n_nodes, dtype=bool)
-    if bipartite is True and "bipartite" not in network.attributes:
+    if bipartite is True and "bipartite" not in network.attribute_names:
         side[pairs[:, 0]] = False
         if not np.bincount(pairs.ravel(), minlength=network.n_nodes).all():
             raise ValueError("An isolate's side is unknown: give `bipartite` a node attribute.")

@@ -20,8 +20,8 @@ def read(take: Callable[[], bytes], start: str, options: Options) -> Ties:
     if not konect:
         return layouts.from_text(table, options)
     # KONECT's columns are always the two ends, the weight and the time.
-    weight = 2 if options.weight is None and 2 in table.rows else options.weight
-    ties = edge_lists.from_table(
+    weight = 2 if options.weight is None and len(table.columns) > 2 else options.weight
+    ties = edge_lists.read(
         table, replace(options, source=0, target=1, weight=weight, two_mode=False)
     )
     return (

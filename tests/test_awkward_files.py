@@ -1,0 +1,364 @@
+"""Files that are easy to misread give the right network, or ask for the option that does."""
+
+import bz2
+import gzip
+import io
+import re
+import shlex
+import subprocess
+import sys
+import tarfile
+import warnings
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from writers import workbook, zipped
+
+import bayeslpm as lpm
+from bayeslpm import cli
+
+NS = 'xmlns="http://graphml.graphdrawing.org/xmlns"'
+PAJEK = '*Vertices 3\n1 "a"\n2 "b"\n3 "c"\n'
+
+
+def spelled(network):
+    """In one line: `a-b=2` is an edge, `a>b` an arc, `a|b` a two-mode tie, and `a?b` a gap."""
+    mark = "|" if network.bipartite else ">" if network.directed else "-"
+
+    def pair(ends, mark):
+        return mark.join(sorted(map(str, ends)) if network.triangular else map(str, ends))
+
+    ties = zip(network.label_pairs(network.edges), network.weights, strict=True)
+    words = [pair(ends, mark) + f"={w:g}" * int(w != 1) for ends, w in ties]
+    words += [pair(ends, "?") for ends in network.label_pairs(network.missing)]
+    return " ".join(sorted(words + [str(x) for x in network.index[network.degrees == 0]]))
+
+
+def as_file(content, folder):
+    (path := folder / "ties").write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+CLEAR = {
+    "dates first": ("day,who,whom\n2021-03-01,a,b\n2021-03-02,b,c\n", "a-b b-c"),
+    "a word first": ("a knows b\nb likes c\nc knows d\n", "a-b b-c c-d"),
+    "spells": ("from,to,ego,alter\n1990,1995,a,b\n1991,1999,b,c\n", "a-b b-c"),
+    "R's table": (
+        '"","Var1","Var2","Freq"\n"1","a","b",2\n"2","a","c",0\n"3","b","c",1',
+        "a-b=2 b-c",
+    ),
+    "count line": ("4 4 6\n1 2\n1 3\n1 4\n2 3\n2 4\n3 4\n", "1-2 1-3 1-4 2-3 2-4 3-4"),
+    "R's nobody": ('"from","to"\n"a","b"\n"c",NA\n', "a-b c"),
+    "nobody among numbers": ("from,to\n1,2\n3,NA\n", "1-2 3"),
+    "respelled ids": ("from,to\n2e+05,7.0\n7,8\n200000,8\n", "200000-7 200000-8 7-8"),
+    "stored accents": ("from,to\nZoé,b\nZoe\u0301,c\n", "Zoé-b Zoé-c"),
+    "grouping": ("from;to;count\na;b;2.000\nb;c;0,5\nc;d;1 500\n", "a-b=2000 b-c=0.5 c-d=1500"),
+    "decimal commas in blanks": ("a b 1,5\nb c 2,5\nc a 0,5\n", "a-b=1.5 a-c=0.5 b-c=2.5"),
+    "commented header": ("# 2021\n# source, target, id, weight\n1,2,70,3\n2,3,80,1\n", "1-2=3 2-3"),
+    "line breaks": ('from,to,text\na,b,"x\n\n# y\nq,r"\nb,c,\n', "a-b b-c"),
+    "tabs and spaces": ("1\t2\n2\t3\n3  4\n4\t5\n", "1-2 2-3 3-4 4-5"),
+    "joined files": ("from,to\na,b\nfrom,to\nb,c\n", "a-b b-c"),
+    "a total": ("from,to,weight\na,b,2\nb,c,3\nTotal,,5\n", "a-b=2 b-c=3"),
+    "Gephi's mix": ("Source,Target,Type\na,b,Directed\nb,c,Undirected\n", "a>b b>c c>b"),
+    "totals": (",a,b,Sum\na,0,2,2\nb,2,0,2\nSum,2,2,4\n", "a-b=2"),
+    "R's columns": (",X8,X7,X9\n7,1,0,0\n8,0,0,1\n9,0,1,0\n", "7>8 8>9 9>7"),
+    "crosses": (",a,b,c\na,x,1,0\nb,1,x,1\nc,0,1,x\n", "a-b b-c"),
+    "blank zeros": (",a,b,c,d\na,,1,,\nb,,,1,\nc,1,,,\nd,,,1,\n", "a>b b>c c>a d>c"),
+    "distances": ("0 5 7 9\n5 0 2 4\n7 2 0 0\n9 4 0 0\n", "0-1=5 0-2=7 0-3=9 1-2=2 1-3=4"),
+    "Matrix Market": ("%MatrixMarket matrix coordinate pattern symmetric\n3 3 1\n2 1\n", "1-2 3"),
+    "KONECT": ("% bip unweighted\n1 1\n2 1\n", "row 1|column 1 row 2|column 1"),
+    "Pajek's two modes": ("*Vertices 3 1\n*Edgeslist\n1 2 3\n", "1|2 1|3"),
+    "Pajek's mix": (f"{PAJEK}*Arcs\n1 2 2 c Red\n*Edges\n2 3 [1-4]\n", "a>b=2 b>c c>b"),
+    "DL without a diagonal": (
+        "dl n=3 diagonal absent\nlabels:\nn1,n2,n3\ndata:\n1 0 1\n1 1E38 0",
+        "n1>n2 n2>n1 n2>n3 n3?n1",
+    ),
+    "GraphML's defaults and groups": (
+        f'<graphml {NS}><key id="w" for="edge" attr.name="weight" attr.type="int"><default>4'
+        '</default></key><graph edgedefault="undirected"><node id="group"><graph><node id="a"/>'
+        '<node id="b"/><edge source="a" target="b"/></graph></node><node id="c"/>'
+        '<edge source="b" target="c"><data key="w">2</data></edge></graph></graphml>',
+        "a-b=4 b-c=2",
+    ),
+    "Gephi's GEXF": (
+        '<gexf xmlns="http://gexf.net/1.3" version="1.3"><graph defaultedgetype="directed"><nodes>'
+        '<node id="0" label="a"/><node id="1" label="b"/></nodes><edges>'
+        '<edge source="0" target="1" type="undirected" weight="3"/></edges></graph></gexf>',
+        "a-b=3",
+    ),
+    "GML's exponents": (
+        "graph [ node [ id 1 ] node [ id 2 ] edge [ source 1 target 2 value 2e-03 ] ]",
+        "1-2=0.002",
+    ),
+    "notes in a workbook": (workbook(notes=[["Read me"]], ties=[["from", "to"], [1.0, 2]]), "1-2"),
+    "bzip2": (bz2.compress(b"1 2\n"), "1-2"),
+}
+# What the error suggests, in turn, and the network that this leads to.
+DOUBTFUL = {
+    "times first": ("40 1 2\n60 2 3\n60 1 2\n", ["source=1, target=2"], "1-2=2 2-3"),
+    "row numbers": (
+        "1,2,3\n2,3,4\n3,4,2\n4,4,5\n5,5,6\n",
+        ["source=1, target=2"],
+        "2-3 2-4 3-4 4-5 5-6",
+    ),
+    "waves": ("from,to,wave\na,b,1\na,b,2\nb,c,2\n", ['source="from", target="to"'], "a-b=2 b-c"),
+    "Unix times": ("1 2 1300000000\n2 3 1300000500\n", ["weight=False"], "1-2 2-3"),
+    "signs": ("from,to,sign\na,b,1\nb,c,-1\n", ['weight="sign"'], "a-b b-c=-1"),
+    "answers": ("from,to,met\na,b,yes\nb,c,no\n", ['weight="met"'], "a-b c"),
+    "unnamed weights": ("from,to,calls\na,b,3\nb,c,2\n", ['weight="calls"'], "a-b=3 b-c=2"),
+    "two modes": (
+        "bee,flower,seen\nb1,f1,1\nb1,f2,0\nb2,f1,1\nb2,f2,1\n",
+        ['weight="seen"', "bipartite=True"],
+        "b1|f1 b2|f1 b2|f2",
+    ),
+    "nominations": (
+        "ego,friend1,friend2\n1,2,3\n2,3,\n4,1,3\n5,,\n",
+        ['layout="adjacency"'],
+        "1-2 1-3 1-4 2-3 3-4 5",
+    ),
+    "NA": ("from,to\na,b\nc,NA\nd,NA\n", ['missing_values=["NA"]'], "a-b c d"),
+    "Namibia": ("from,to\nZA,NA\nBW,NA\n", ["missing_values=[]"], "BW-NA NA-ZA"),
+    "no partner": ("from,to\na,b\nc,\nb,d\n", ['missing_values=[""]'], "a-b b-d c"),
+    "thousands": ("from;to;weight\na;b;1.500\nb;c;2\n", ['decimal=","'], "a-b=1500 b-c=2"),
+    "triangle": (",a,b,c\na,0,1,0\nb,0,0,1\nc,0,0,0\n", ["directed=False"], "a-b b-c"),
+    "gaps": (",a,b,c\na,0,NA,NA\nb,1,0,1\nc,NA,1,0\n", ["directed=False"], "a-b a?c b-c"),
+    "dots": (",a,b,c\na,0,.,1\nb,.,0,1\nc,1,1,0\n", ['missing_values=["."]'], "a-c a?b b-c"),
+    "relations": (
+        f'{PAJEK}*Arcs :1 "asks"\n1 2\n*Edges :2 "likes"\n2 3\n',
+        ['network="asks"'],
+        "a>b c",
+    ),
+    "DL's lists": (
+        "dl n=3 nm=2 format=edgelist1\nmatrix labels:\nup down\ndata:\n1 2\n2 1\n!\n2 3\n",
+        ['network="up"'],
+        "1-2 3",
+    ),
+    "sheets": (
+        workbook(old=[["from", "to"], [1, 2]], new=[["from", "to"], [2, 3]]),
+        ['network="old"'],
+        "1-2",
+    ),
+    "members": (
+        zipped(edges="from,to\n1,2\n", nodes="id\n1\n2\n"),
+        ['network="data/edges.csv"'],
+        "1-2",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CLEAR)
+def test_clear_files_need_no_option(name, tmp_path):
+    content, expected = CLEAR[name]
+    assert spelled(lpm.read_network(as_file(content, tmp_path))) == expected
+
+
+@pytest.mark.parametrize("name", DOUBTFUL)
+def test_the_suggested_options_lead_to_the_right_network(name, tmp_path, capsys):
+    content, suggestions, expected = DOUBTFUL[name]
+    path, options, arguments = as_file(content, tmp_path), {}, []
+    for suggestion in suggestions:
+        with pytest.raises(ValueError, match=re.escape(suggestion)):
+            lpm.read_network(path, **options)
+        options |= eval(f"dict({suggestion})")
+        flags = cli._respell(suggestion).removesuffix(" with no code after it")
+        assert cli.main(["info", str(path), *arguments]) == 1 and flags in capsys.readouterr().err
+        arguments += shlex.split(flags)
+    network = lpm.read_network(path, **options)
+    assert spelled(network) == expected
+    assert cli.main(["info", str(path), *arguments]) == 0
+    assert repr(network).split("\n")[0] in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "times first",
+        "waves",
+        "Unix times",
+        "signs",
+        "answers",
+        "two modes",
+        "nominations",
+        "triangle",
+        "gaps",
+    ],
+)
+def test_a_dataframe_is_read_as_its_file_is(name, tmp_path):
+    content, suggestions, expected = DOUBTFUL[name]
+    layout = {"sep": " ", "header": None} if content[0].isdigit() else {}
+    frame, options = pd.read_csv(io.StringIO(content), **layout), {}
+    for suggestion in suggestions:
+        with pytest.raises(ValueError, match=re.escape(suggestion)):
+            lpm.as_network(frame, **options)
+        options |= eval(f"dict({suggestion})")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        network = lpm.as_network(frame, **options)
+    assert spelled(network) == expected
+    assert [str(x.message) for x in caught] == [" ".join(network.notes)] * bool(network.notes)
+    if name != "nominations":
+        assert network.notes == lpm.read_network(as_file(content, tmp_path), **options).notes
+
+
+def test_codes_and_choices_in_memory():
+    coded = np.array([[0, 1, 9], [0, 0, 1], [9, 1, 0]])
+    with pytest.warns(lpm.ReadingNote, match="1 and 9"):
+        lpm.as_network(coded)
+    for several, name in (
+        ([coded.T, coded], 1),
+        (np.array([coded, coded.T]), 0),
+        ({"w": coded}, "W"),
+    ):
+        assert (
+            spelled(lpm.as_network(several, network=name, missing_values=9))
+            == "0>1 0?2 1>2 2>1 2?0"
+        )
+    with pytest.raises(ValueError, match='network="a"'):
+        lpm.as_network({"a": nx.path_graph(2), "b": nx.path_graph(3)})
+
+
+def test_attributes_come_from_partitions_sheets_and_commented_headers(tmp_path):
+    project = f"*Network n\n{PAJEK}*Edges\n1 2\n*Partition club\n*Vertices 3\n5\n5\n6\n"
+    assert lpm.read_network(as_file(project, tmp_path)).attributes["club"].tolist() == [5, 5, 6]
+    people = [["id", "pay"], ["a", "1,200.5"], ["b", 7], ["c", "n/a"]]
+    book = as_file(workbook(ties=[["from", "to"], ["a", "b"], ["a", "c"]], people=people), tmp_path)
+    pay = lpm.read_network(book, network="ties", nodes=book).attributes["pay"]
+    np.testing.assert_array_equal(pay, [1200.5, 7, np.nan])
+    (tmp_path / "nodes").write_text("# index, name\n0,x\n1,y\n")
+    network = lpm.read_network(as_file("0 1\n", tmp_path), nodes=tmp_path / "nodes")
+    assert network.attributes.to_dict("list") == {"name": ["x", "y"]}
+
+
+def tarred():
+    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w:gz") as archive:
+        archive.addfile(tarfile.TarInfo("out.ties"))
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (gzip.compress(b"RDX3\nX\n"), "RData"),
+        (b"\x80\x04\x95", "pickle"),
+        (tarred(), "tar"),
+        ('{"nodes": [], "links": []}', "JSON"),
+        ("digraph G {\n a -> b\n}", "DOT"),
+        ("nodedef>name VARCHAR\na\n", "GDF"),
+        ("dl n=3 format=blockmatrix\ndata:\n", "blockmatrix"),
+        ("dl n=3\ndata:\n0 1 0\n1 0 1\n", "6 entries.*9"),
+        ('from,to,text\na,b,"oops\nb,c,x\nc,d,y\n', "quote"),
+        ("from,to\n1,2\n2,#REF!\n", "#REF!"),
+        ("from,to\nwho,whom\n1,2\n2,3\n", "words among numbers"),
+        (",a,b,Total\na,0,1,5\nb,1,0,1\n", "totals"),
+        ("target,weight\na,1\nb,2\n", "fewer than two"),
+        (
+            workbook(
+                ties=[["", "a", "b", "c"], ["a", 0, "#NUM!", 1], ["b", 1, 0, 1], ["c", 1, 1, 0]]
+            ),
+            "#NUM!",
+        ),
+        ("1 2\n".encode("utf-16-le"), "`encoding`"),
+    ],
+    ids=lambda x: x if isinstance(x, str) and len(x) < 20 else "",
+)
+def test_other_files_are_refused_for_their_cause(content, cause, tmp_path):
+    with pytest.raises(ValueError, match=cause):
+        lpm.read_network(as_file(content, tmp_path))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the cap from Linux")
+def test_a_file_that_will_not_fit_is_refused_beforehand(tmp_path):
+    with open(tmp_path / "ties", "wb") as file:
+        file.truncate(400_000_000)
+    script = (
+        "import resource, pytest, bayeslpm as lpm\n"
+        "resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9,) * 2)\n"
+        "with pytest.raises(MemoryError, match='needs about 3.2 GB'): lpm.read_network('ties')"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+# Nodes, ties, the sum of the weights and the kind, as the folder's expected.tsv words them.
+PUBLISHED = {
+    "contacts_tij.dat": "5 5 8 -",
+    "contacts_time_first.csv": "4 4 5 -",
+    "date_first.csv": "4 4 4 -",
+    "r_row_numbers.csv": "4 4 4 -",
+    "timestamp_third.txt": "5 5 5 -",
+    "count_line.txt": "5 6 6 -",
+    "long_with_zeros.csv": "5 3 3 |",
+    "r_table.csv": "4 3 4 -",
+    "signed_ratings.csv": "4 5 4 >",
+    "r_na_alter.csv": "5 3 3 -",
+    "r_scientific_label.csv": "3 3 3 -",
+    "thousands_points.csv": "4 4 13755.5 -",
+    "hash_header_edges.csv": "6 6 13 -",
+    "quoted_newlines.csv": "5 4 4 -",
+    "tabs_and_spaces.txt": "4 4 4 -",
+    "totals.csv": "3 2 2 -",
+    "upper_triangle.csv": "6 6 6 -",
+    "symmetric_one_na.csv": "4 4 4 -",
+    "r_column_order.csv": "3 2 2 >",
+    "dash_diagonal.csv": "4 4 4 -",
+    "one_percent.mtx": "7 6 6 -",
+    "out.two_sides": "6 5 5 |",
+    "two_mode.net": "5 4 4 |",
+    "matrix_section.net": "3 4 4 >",
+    "partition.paj": "4 3 3 -",
+    "two_networks.paj": "4 3 3 >",
+    "labelled_edgelist.dl": "5 11 11 >",
+    "full_matrix_wrapped.dl": "9 18 18 >",
+    "two_mode.dl": "5 4 4 |",
+    "two_matrices.dl": "6 5 5 -",
+    "small.gexf": "4 3 3 -",
+    "ties.xlsx": "4 3 3 -",
+    "default_weight.graphml": "3 2 7 -",
+    "exponents.gml": "3 2 300.00001 -",
+}
+
+
+@pytest.fixture(scope="module")
+def expectations(data):
+    return pd.read_csv(data / "awkward" / "expected.tsv", sep="\t", quoting=3, index_col=0).fillna(
+        ""
+    )
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_the_public_awkward_files(name, data, expectations):
+    row, path = expectations.loc[name], data / "awkward" / name
+    options = eval(f"dict({row['options']})")
+    network = lpm.read_network(path, **options)
+    kind = "|" if network.bipartite else ">" if network.directed else "-"
+    assert (
+        f"{network.n_nodes} {network.n_edges} {network.weights.sum():.9g} {kind}" == PUBLISHED[name]
+    )
+    try:
+        assert spelled(lpm.read_network(path)) == spelled(network)
+    except ValueError as error:
+        assert row["may ask"] == "yes" and any(f"{x}=" in str(error) for x in options)
+
+
+def test_the_other_public_awkward_files(data, expectations):
+    def read(name, nodes=None, **options):
+        folder = data / "awkward"
+        return lpm.read_network(folder / name, nodes=nodes and folder / nodes, **options)
+
+    assert len(expectations) == len(PUBLISHED) + 4
+    with pytest.raises(ValueError, match="rows differ in length"):
+        read("adjacency_list.csv")
+    assert spelled(read("adjacency_list.csv", layout="adjacency")) == "a-b a-e b-c b-d c-e d-e"
+    assert list(read("hash_header_edges.csv", "hash_header_nodes.csv").attributes) == [
+        "name",
+        "group",
+    ]
+    with pytest.raises(ValueError, match="#DIV/0!"):
+        network = read("r_table.csv", "numbers_as_text_nodes.csv")
+        lpm.Model(network, 1, covariates=[lpm.covariates.Sum("income")])
+    coded = read("coded_matrix.dat", directed=True, missing_values=[9, 10])
+    assert (coded.n_nodes, coded.n_edges, len(coded.missing)) == (6, 6, 15)
+    assert "1, 9 and 10" in read("coded_matrix.dat", directed=True).notes[0]
+    assert spelled(read("r_column_order.csv", directed=True)) == "101>102 101>103"
+    assert read("labelled_edgelist.dl").nodes == tuple("pqrst")
+    assert list(read("partition.paj").attributes) == ["group"]
