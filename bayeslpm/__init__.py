@@ -8,7 +8,7 @@ True
 
 import lazy_loader
 
-from bayeslpm.environment import lend_compile_folder
+from bayeslpm.runtime.environment import lend_compile_folder
 
 lend_compile_folder()
 

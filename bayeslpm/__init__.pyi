@@ -5,27 +5,29 @@ from . import plots as plots
 from . import positions as positions
 from . import roots as roots
 from . import statistics as statistics
+from . import terms as terms
 from . import theory as theory
-from .alignment import align as align
 from .checks import PredictiveCheck as PredictiveCheck
 from .checks import compare as compare
 from .checks import forecast as forecast
 from .checks import posterior_predictive_check as posterior_predictive_check
 from .checks import prior_predictive_check as prior_predictive_check
+from .components import parameter as parameter
+from .data.network import Network as Network
+from .data.reading.convert import ReadingNote as ReadingNote
+from .data.reading.convert import as_network as as_network
+from .data.reading.read import read_network as read_network
 from .fit import ConvergenceWarning as ConvergenceWarning
 from .fit import Fit as Fit
-from .io.convert import ReadingNote as ReadingNote
-from .io.convert import as_network as as_network
-from .io.read import read_network as read_network
 from .likelihood import Likelihood as Likelihood
 from .model import Model as Model
-from .network import Network as Network
-from .placement import Placement as Placement
+from .predict.placement import Placement as Placement
 from .priors import Prior as Prior
 from .simulation import Graphex as Graphex
 from .simulation import Simulation as Simulation
 from .simulation import simulate as simulate
 from .simulation import simulate_many as simulate_many
+from .spaces.alignment import align as align
 from .storage import load as load
 
 __version__: str

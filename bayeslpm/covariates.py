@@ -17,9 +17,9 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from bayeslpm.io.numbers import refuse_mistyped_numbers
-from bayeslpm.io.ties import stored_entries
-from bayeslpm.network import Network
+from bayeslpm.data.network import Network
+from bayeslpm.data.reading.numbers import refuse_mistyped_numbers
+from bayeslpm.data.reading.ties import stored_entries
 from bayeslpm.priors import Parameter
 
 __all__ = ["AbsDiff", "Covariate", "Dyadic", "Match", "Receiver", "Sender", "Sum"]
@@ -38,6 +38,8 @@ class Covariate:
     center: bool = field(default=True, kw_only=True, repr=False)
 
     needs_direction: ClassVar[bool] = False
+    by_pair: ClassVar[bool] = False
+    saved_as: ClassVar[str] = "fields"
 
     @staticmethod
     def combine(first: TensorVariable, second: TensorVariable) -> TensorVariable:
@@ -138,6 +140,9 @@ class Dyadic:
     name: str = "dyadic"
     prior: Parameter | None = None
     center: bool = field(default=True, kw_only=True, repr=False)
+
+    by_pair: ClassVar[bool] = True
+    saved_as: ClassVar[str] = "matrix"
 
     def entries(self, network: Network) -> Network:
         """The non-zero values, as the weights of a network on the same nodes."""

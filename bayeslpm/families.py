@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,17 +11,33 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from bayeslpm.limits import require_count
-from bayeslpm.network import Network
-from bayeslpm.priors import Component, Parameter, Prior, Scale, Values, parameter
+from bayeslpm.components import Component, Scale, parameter
+from bayeslpm.data.network import Network
+from bayeslpm.priors import Parameter, Prior, Values
+from bayeslpm.runtime.limits import require_count
 
 __all__ = ["Bernoulli", "Binomial", "Family", "NegativeBinomial", "Normal", "Poisson"]
 
+REVERSE_ETA = "reverse_eta"
+
+type Ties = Sequence[TensorVariable]
+
 
 class Family(Component):
-    """The base of all families. log P(y | eta) is `log_kernel` plus `log_constant`."""
+    """The base of all families. log P(y | eta) is `log_kernel` plus `log_constant`.
 
-    equation: ClassVar[str]
+    A subclass writes `log_kernel`, `mean` and `draw`. In each, `values` holds the parameters and
+    the pair's data, by name.
+    """
+
+    equation: ClassVar[str] = "a family(eta_ij)"
+    logistic: ClassVar[bool] = False
+    """Whether y is Bernoulli(expit(eta)), which has faster sums and simulation."""
+    drawn_from: ClassVar[str] = "mean"
+    """What `draw` is given: "mean" or "eta"."""
+    dependent: ClassVar[bool] = False
+    """Whether a directed pair's two ties depend on each other, by `log_pair_kernel`. Then `mean`
+    finds the other's eta in `values["reverse_eta"]`, and `draw` works by (direction, pair)."""
     valid: ClassVar[str] = "a whole number, zero or more"
     sparse: ClassVar[bool] = True
     """Whether a very low predictor means no tie."""
@@ -29,11 +46,21 @@ class Family(Component):
     def log_kernel(self, eta: TensorVariable, y: TensorVariable, values: Values) -> TensorVariable:
         raise NotImplementedError
 
+    def log_pair_kernel(
+        self, etas: Ties, ys: Ties, observed: Ties, values: Values
+    ) -> TensorVariable:
+        """`log_kernel` of both ties together, summed over any that has `observed` zero."""
+        raise NotImplementedError
+
+    def pair_data(self, network: Network) -> dict[str, Network]:
+        """Values by pair, each as the weights of a network on the same nodes."""
+        return {}
+
     def log_constant(self, y: TensorVariable, values: Values) -> TensorVariable | None:
         """The part of the log probability that is free of eta and vanishes at y = 0."""
         return None
 
-    def mean(self, eta: TensorVariable) -> TensorVariable:
+    def mean(self, eta: TensorVariable, values: Values) -> TensorVariable:
         raise NotImplementedError
 
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:
@@ -41,7 +68,7 @@ class Family(Component):
 
     def observe(self, name: str, eta: TensorVariable, values: Values, **data: Any) -> Any:
         """Add the dyads to the current PyMC model, as an ordinary observed variable."""
-        raise NotImplementedError
+        raise ValueError(f"{self!r} has no plain form; use the fused likelihood.")
 
     def accepts(self, weights: np.ndarray) -> np.ndarray:
         return (weights >= 0) & (weights % 1 == 0)
@@ -58,6 +85,8 @@ class Family(Component):
         return Scale()
 
     def check(self, network: Network) -> None:
+        if self.dependent and not network.directed:
+            raise ValueError(f"{self!r} needs a directed network.")
         invalid = ~self.accepts(network.weights)
         if invalid.any():
             pair = network.label_pairs(network.edges[invalid][:1])[0]
@@ -72,11 +101,12 @@ class Bernoulli(Family):
 
     equation = "Bernoulli(expit(eta_ij))"
     valid = "weights of zero or more"
+    logistic = True
 
     def log_kernel(self, eta: TensorVariable, y: TensorVariable, values: Values) -> TensorVariable:
         return -pt.softplus(pt.switch(y, -eta, eta))
 
-    def mean(self, eta: TensorVariable) -> TensorVariable:
+    def mean(self, eta: TensorVariable, values: Values) -> TensorVariable:
         return pt.sigmoid(eta)
 
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:
@@ -119,7 +149,7 @@ class Binomial(Family):
         top = np.float64(self.trials + 1)
         return pt.gammaln(top) - pt.gammaln(y + 1) - pt.gammaln(top - y)
 
-    def mean(self, eta: TensorVariable) -> TensorVariable:
+    def mean(self, eta: TensorVariable, values: Values) -> TensorVariable:
         return self.trials * pt.sigmoid(eta)
 
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:
@@ -146,14 +176,14 @@ class Poisson(Family):
     def log_constant(self, y: TensorVariable, values: Values) -> TensorVariable:
         return -pt.gammaln(y + 1)
 
-    def mean(self, eta: TensorVariable) -> TensorVariable:
+    def mean(self, eta: TensorVariable, values: Values) -> TensorVariable:
         return pt.exp(eta)
 
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:
         return rng.poisson(mean)
 
     def observe(self, name: str, eta: TensorVariable, values: Values, **data: Any) -> Any:
-        return pm.Poisson(name, self.mean(eta), **data)
+        return pm.Poisson(name, self.mean(eta, values), **data)
 
 
 @dataclass(frozen=True, repr=False)
@@ -178,7 +208,7 @@ class NegativeBinomial(Poisson):
         return rng.poisson(rng.gamma(values["alpha"], mean / values["alpha"]))
 
     def observe(self, name: str, eta: TensorVariable, values: Values, **data: Any) -> Any:
-        return pm.NegativeBinomial(name, mu=self.mean(eta), alpha=values["alpha"], **data)
+        return pm.NegativeBinomial(name, mu=self.mean(eta, values), alpha=values["alpha"], **data)
 
 
 @dataclass(frozen=True, repr=False)
@@ -198,7 +228,7 @@ class Normal(Family):
         sigma = values["sigma"]
         return -0.5 * pt.sqr((y - eta) / sigma) - pt.log(sigma * np.sqrt(2 * np.pi))
 
-    def mean(self, eta: TensorVariable) -> TensorVariable:
+    def mean(self, eta: TensorVariable, values: Values) -> TensorVariable:
         return eta
 
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:

@@ -9,31 +9,28 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-import arviz_stats
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayeslpm import dyads, prediction
-from bayeslpm.alignment import Motion
-from bayeslpm.inference.labels import memberships
+from bayeslpm.components import Role
+from bayeslpm.data.network import Network, Pairs
+from bayeslpm.inference.curvature import laplace_sd
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import stacked, unaligned, with_fixed
-from bayeslpm.interrupts import interruptible
-from bayeslpm.likelihood.formula import coefficient_name
-from bayeslpm.limits import require_count, require_memory
-from bayeslpm.network import Network, Pairs
-from bayeslpm.parallel import Seed
-from bayeslpm.placement import Newcomer, Placement, Ties
-from bayeslpm.positions import Mixture
+from bayeslpm.inference.summary import summarise
+from bayeslpm.predict import averages, dyads
+from bayeslpm.predict.placement import Newcomer, Placement, Ties
+from bayeslpm.runtime.interrupts import interruptible
+from bayeslpm.runtime.limits import require_count, require_memory
+from bayeslpm.runtime.parallel import Seed
+from bayeslpm.spaces.alignment import Motion
 
 if TYPE_CHECKING:
     import networkx as nx
     from matplotlib.axes import Axes
 
     from bayeslpm.model import Model
-
-_DEFAULT_DECIMALS, _DIGITS_OF_SD = 3, 2
 
 
 class ConvergenceWarning(UserWarning):
@@ -91,7 +88,7 @@ class Fit:
         """
         draws = stacked(self.idata["posterior"], at_most)
         if not aligned:
-            draws = unaligned(draws, stacked(self.idata["alignment"], at_most))
+            draws = unaligned(self._posterior, draws, stacked(self.idata["alignment"], at_most))
         return with_fixed(self._posterior, draws)
 
     @property
@@ -118,36 +115,18 @@ class Fit:
             table["component"] = self.network.components
         for name in self.model.likelihood.effects:
             table[name] = posterior[name].values.mean(axis=(0, 1))
-        if isinstance(self._posterior.law, Mixture):
-            table["cluster"] = self.memberships().to_numpy().argmax(axis=1)
-        return table
+        return table.assign(**self._posterior.law.node_columns(self._own_frame))
 
     def summary(self, **options: Any) -> pd.DataFrame:
         """The parameters: ArviZ's summary with its `options`, or a point estimate's values.
 
         Rows are rounded to three decimals, or to more where their `sd` is small.
         """
-        posterior = self.idata["posterior"].to_dataset()
-        repeated = set(map(coefficient_name, self.model.likelihood.regression.parts))
-        names = [
-            name
-            for name, x in posterior.items()
-            if not ({"node", "dim"} & set(x.dims) or name in repeated)
-        ]
-        if names and not self.is_point_estimate:
-            options = {"var_names": names} | options
-            with np.errstate(invalid="ignore"):  # A fixed coefficient has no R-hat.
-                table = arviz_stats.summary(self.idata, **{"round_to": "none"} | options)
-            rounded = "round_to" in options or options.get("fmt", "wide") != "wide"
-            return table if rounded else _rounded(table)
-        estimates: dict[str, float] = {}
-        for name in names:
-            x = posterior[name][0, 0]
-            rows = [f"{name}[{label}]" for label in x[x.dims[0]].values] if x.ndim else [name]
-            estimates |= dict(zip(rows, x.values.ravel(), strict=True))
-        return pd.DataFrame({"estimate": estimates}, dtype=float)
+        blocks = map(self._posterior.block, self.idata["posterior"].data_vars)
+        names = [x.name for x in blocks if x.role is not Role.NODE and not x.part_of]
+        return summarise(self.idata, names, self.is_point_estimate, options)
 
-    def arrays(self, at_most: int | None = None) -> prediction.Arrays:
+    def arrays(self, at_most: int | None = None) -> averages.Arrays:
         """Draws in the form that the likelihood's loops read."""
         return self.model.likelihood.arrays(self.draws(at_most))
 
@@ -158,7 +137,7 @@ class Fit:
         For families other than Bernoulli, it is the expected value.
         """
         located = self.network.locate_pairs(pairs)
-        return prediction.expected_values(self.model.likelihood, self.arrays(), located)
+        return averages.expected_values(self.model.likelihood, self.arrays(), located)
 
     @interruptible()
     def top_ties(
@@ -171,7 +150,7 @@ class Fit:
         """
         located = None if node is None else self.network.locate([node])[0]
         arrays, k = self.arrays(draws), require_count("k", k)
-        pairs, values = prediction.likeliest(self.model.likelihood, arrays, k, located)
+        pairs, values = averages.likeliest(self.model.likelihood, arrays, k, located)
         table = pd.DataFrame(self.network.label_pairs(pairs), columns=["source", "target"])
         return table.assign(expected=values)
 
@@ -192,7 +171,6 @@ class Fit:
         """
         newcomer = Newcomer(
             self._posterior,
-            self.model.covariates,
             ties,
             incoming,
             unobserved,
@@ -201,23 +179,21 @@ class Fit:
         motion = Motion(**stacked(self.idata["alignment"]))
         return newcomer.place(self.draws(aligned=False), motion, np.random.default_rng(random_seed))
 
-    def _mixture(self) -> Mixture:
-        if not isinstance(self._posterior.law, Mixture):
-            raise ValueError("Clusters need a model with positions=positions.Mixture(k).")
-        return self._posterior.law
+    def _own_frame(self) -> dict[str, np.ndarray]:
+        return self.draws(1000, aligned=False)
 
     def memberships(self) -> pd.DataFrame:
         """The probability that each node belongs to each cluster."""
-        law, draws = self._mixture(), self.draws(1000, aligned=False)
-        mean = sum(memberships(law, draws)) / len(draws["position"])
+        draws = self._own_frame()
+        mean = sum(self._posterior.law.memberships(draws)) / len(draws[self._posterior.law.name])
         return pd.DataFrame(mean, self.network.index).rename_axis(columns="cluster")
 
     def coclustering(self) -> pd.DataFrame:
         """The probability that two nodes share a cluster, as an n × n table."""
-        law, draws, index = self._mixture(), self.draws(1000, aligned=False), self.network.index
+        index = self.network.index
         require_memory(24 * len(index) ** 2, "The co-clustering table", "Use memberships().")
-        joined = np.hstack(list(memberships(law, draws)))
-        shared = joined @ joined.T / len(draws["position"])
+        joined = np.hstack(memberships := list(self._posterior.law.memberships(self._own_frame())))
+        shared = joined @ joined.T / len(memberships)
         np.fill_diagonal(shared, 1)
         return pd.DataFrame(shared, index, index)
 
@@ -229,7 +205,7 @@ class Fit:
         if not self.is_point_estimate:
             raise ValueError("This fit has draws; its exact uncertainty is fit.nodes['sd'].")
         values = {name: x[0] for name, x in self.draws().items()}
-        spread = self._posterior.laplace_spread(values, self.diagnostics["approximate"])
+        spread = laplace_sd(self._posterior, values, self.diagnostics["approximate"])
         return pd.Series(spread, self.network.index, name="approximate_sd")
 
     @interruptible()
@@ -298,12 +274,3 @@ class Fit:
                 f"apart: how far is set by the {limit}."
             )
         return "\n  ".join(lines)
-
-
-def _rounded(table: pd.DataFrame) -> pd.DataFrame:
-    """A small parameter keeps its digits, in the columns that are on its scale."""
-    unitless = table.columns.str.match("ess|r_hat")
-    size = table["sd"] if "sd" in table else table.loc[:, ~unitless].abs().min(axis=1)
-    digits = _DIGITS_OF_SD - np.ceil(np.log10(size.where(size > 0, 1)))
-    decimals = np.where(unitless, _DEFAULT_DECIMALS, digits.clip(_DEFAULT_DECIMALS).values[:, None])
-    return (table * 10.0**decimals).round() / 10.0**decimals

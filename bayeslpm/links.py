@@ -12,11 +12,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor import TensorVariable
+from scipy.special import logit
 
-from bayeslpm.algebra import log_of, logit_of_exp
-from bayeslpm.limits import MAX_DIM, require_count
-from bayeslpm.priors import Component, Parameter, Prior, Scale, is_fixed, parameter, show
+from bayeslpm.components import Block, Component, Scale, parameter
+from bayeslpm.kernel.algebra import log_of, logit_of_exp
+from bayeslpm.priors import INTERPRETED, Parameter, Prior, as_input, is_fixed, show, typical
+from bayeslpm.runtime.limits import MAX_DIM, require_count
+from bayeslpm.spaces import Euclidean, InnerProduct, Space
 
 __all__ = [
     "Bilinear",
@@ -31,6 +35,8 @@ __all__ = [
     "Scaled",
 ]
 
+INTERCEPT = "intercept"
+
 type Point = Sequence[TensorVariable]
 
 
@@ -38,8 +44,6 @@ class Link(Component):
     """The base of all links: eta = logit K(z_i, z_j)."""
 
     equation: ClassVar[str] = "logit K(|z_i - z_j|)"
-    translates: ClassVar[bool]
-    """Whether shifting every position leaves the link unchanged."""
     degree: ClassVar[float] = 1
     """The power of the positions' scale by which eta grows."""
     has_additive_intercept: ClassVar[bool] = False
@@ -49,10 +53,29 @@ class Link(Component):
         """Whether an intercept was fixed or given a prior, and not left to the default."""
         return False
 
+    @property
+    def has_free_intercept(self) -> bool:
+        return not is_fixed(self.parameters.get(INTERCEPT, 0.0))
+
+    @property
+    def core(self) -> Link:
+        """The link that this one only rescales, or else itself."""
+        return self
+
+    def check(self) -> None:
+        """Refuse a link that cannot be fitted."""
+
+    def start(self, density: float) -> dict[str, Any]:
+        """Where a search begins on a network of that density, if not at the priors' centres."""
+        return {}
+
+    def space(self, dim: int) -> Space:
+        raise NotImplementedError
+
     def predictor(
         self, first: Point, second: Point, softening: TensorVariable, **values: Any
     ) -> TensorVariable:
-        """The log odds of a tie. `softening` is added to squared distances."""
+        """The log odds of a tie, the same either way. `softening` is added to squared distances."""
         raise NotImplementedError
 
     def signature(self, dim: int) -> tuple[int, int]:
@@ -73,7 +96,8 @@ class Link(Component):
 class DistanceLink(Link):
     """A link K(x) of the distance x. A subclass writes `log_odds` or `log_probability`."""
 
-    translates = True
+    def space(self, dim: int) -> Space:
+        return Euclidean(dim)
 
     def log_odds(self, x: TensorVariable, **values: Any) -> TensorVariable:
         return logit_of_exp(self.log_probability(x, **values))
@@ -99,7 +123,12 @@ class _Intercept(Link):
         return self.intercept is not None
 
     def defaults(self, scale: Scale) -> dict[str, Parameter]:
-        return {"intercept": Prior("Normal", mu=scale.centre, sigma=3 * scale.unit)}
+        return {INTERCEPT: Prior("Normal", mu=scale.centre, sigma=3 * scale.unit)}
+
+    def blocks(self, scale: Scale) -> list[Block]:
+        return [
+            replace(x, unit=scale.unit) if x.name == INTERCEPT else x for x in super().blocks(scale)
+        ]
 
 
 class Logistic(_Intercept, DistanceLink):
@@ -167,6 +196,7 @@ class Custom(DistanceLink):
     formula: Callable[..., TensorVariable]
     gives: str
     given: dict[str, Parameter]
+    saved_as = "code"
 
     def __init__(
         self,
@@ -197,7 +227,25 @@ class Custom(DistanceLink):
 
     @property
     def has_given_intercept(self) -> bool:
-        return "intercept" in self.given
+        return INTERCEPT in self.given
+
+    def check(self) -> None:
+        values = {name: as_input(typical(x)) for name, x in self.given.items()}
+        x, distances = pt.dscalar(), np.append(0, np.geomspace(1e-6, 100, 161))
+        formula = vectorize_graph(
+            pt.as_tensor(self.formula(x, **values)), {x: pt.constant(distances)}
+        )
+        with np.errstate(all="ignore"):
+            results = np.broadcast_to(formula.eval(mode=INTERPRETED), distances.shape)
+        wrong = np.isnan(results) | (
+            (self.gives == "probability") & ((results < 0) | (results > 1))
+        )
+        if wrong.any():
+            raise ValueError(
+                f"The custom link gives {results[wrong][0]:.3g} at distance "
+                f"{distances[wrong][0]:.3g}, but a probability must lie in [0, 1]. Correct the "
+                "formula or its parameters."
+            )
 
     def log_odds(self, x: TensorVariable, **values: Any) -> TensorVariable:
         if self.gives == "log_odds":
@@ -252,6 +300,15 @@ class Scaled(DistanceLink):
     def has_given_intercept(self) -> bool:
         return self.link.has_given_intercept
 
+    @property
+    def core(self) -> Link:
+        return self.link
+
+    def check(self) -> None:
+        if not (is_fixed(self.s) or is_fixed(self.parameters.get("tau", 1))):
+            raise ValueError("A free `s` and a free `tau` cannot be told apart; fix one.")
+        self.link.check()
+
     def log_probability(self, x: TensorVariable, **values: Any) -> TensorVariable:
         log_s = pt.log(values.pop("s"))
         return pt.minimum(log_s + self.link.log_probability(x, **values), 0.0)
@@ -261,8 +318,13 @@ class Bilinear(_Intercept):
     """K = expit(intercept + z_i · z_j). Direction gives the group, and length the activity."""
 
     equation = "intercept + z_i . z_j"
-    translates = False
     degree = 2
+
+    def space(self, dim: int) -> Space:
+        return InnerProduct(dim, self.signature(dim)[1])
+
+    def start(self, density: float) -> dict[str, Any]:
+        return {INTERCEPT: logit(np.clip(density, 1e-6, 0.99))}
 
     def predictor(
         self, first: Point, second: Point, softening: TensorVariable, **values: Any

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -17,24 +17,24 @@ import pymc as pm
 import xarray as xr
 
 from bayeslpm import positions as laws
-from bayeslpm.covariates import Covariate, Dyadic
-from bayeslpm.families import Bernoulli, Family
+from bayeslpm.data.network import Network
+from bayeslpm.families import Family
 from bayeslpm.fit import ConvergenceWarning, Fit
 from bayeslpm.inference.adoption import adopt_draws
-from bayeslpm.inference.chain import Plan
-from bayeslpm.inference.existence import unbounded_parameters
-from bayeslpm.inference.optimise import Search, find_mode
+from bayeslpm.inference.description import describe
+from bayeslpm.inference.mcmc.chain import Plan
+from bayeslpm.inference.mcmc.sampling import sample_posterior
+from bayeslpm.inference.optimise.existence import unbounded_parameters
+from bayeslpm.inference.optimise.search import Search, find_mode
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import as_json, as_tree, tidy
-from bayeslpm.inference.sampling import sample_posterior
-from bayeslpm.interrupts import interruptible
 from bayeslpm.likelihood import Likelihood
+from bayeslpm.likelihood.likelihood import Terms
 from bayeslpm.links import Link
-from bayeslpm.network import Network
-from bayeslpm.parallel import Seed, using_cores
 from bayeslpm.positions import Arrivals, PositionLaw
-from bayeslpm.positions.exchangeable import variance_prior
-from bayeslpm.priors import Parameter, is_fixed, show
+from bayeslpm.priors import Parameter, is_fixed
+from bayeslpm.runtime.interrupts import interruptible
+from bayeslpm.runtime.parallel import Seed, using_cores
 from bayeslpm.simulation import Simulation, draw_network
 
 # For callers that report on convergence themselves. Warning filters are not safe among threads.
@@ -56,7 +56,7 @@ class Model:
     link : From `links`. The default is `Logistic()`.
     positions : From `positions`. The default is `Gaussian()`.
     family : From `families`, or its name.
-    covariates : From `covariates`.
+    covariates : From `covariates`, or your own `terms.Term`.
     sociality : Whether each node has a random effect (two, if directed). A number or a `Prior`
         sets the effects' variance.
     """
@@ -72,7 +72,7 @@ class Model:
         link: Link | None = None,
         positions: PositionLaw | None = None,
         family: Family | str = "bernoulli",
-        covariates: Sequence[Covariate | Dyadic] = (),
+        covariates: Terms = (),
         sociality: bool | Parameter = False,
     ) -> None:
         law = laws.Gaussian() if positions is None else positions
@@ -80,17 +80,11 @@ class Model:
             raise TypeError(f"`positions` must be a law such as positions.Gaussian(); got {law!r}.")
         covariates = tuple(covariates or ())
         likelihood = Likelihood(
-            data, dim, link=link, family=family, covariates=covariates, sociality=bool(sociality)
+            data, dim, link=link, family=family, covariates=covariates, sociality=sociality
         )
         _check_dim(likelihood.dim, likelihood.network)
         law.check_dim(likelihood.dim)
-        variance = (
-            variance_prior(likelihood.scale, 0.0)
-            if isinstance(sociality, bool | np.bool_)
-            else sociality
-        )
-        laws.Gaussian(variance)  # Checks that it is a valid variance.
-        posterior = Posterior(likelihood, law.with_defaults(likelihood.position_scale), variance)
+        posterior = Posterior((likelihood,), law.with_defaults(likelihood.position_scale))
         given = {
             "dim": dim,
             "link": link,
@@ -102,7 +96,7 @@ class Model:
         vars(self).update(posterior=posterior, _given=given)
 
     @property
-    def covariates(self) -> tuple[Covariate | Dyadic, ...]:
+    def covariates(self) -> Terms:
         return self._given["covariates"]
 
     @property
@@ -131,17 +125,13 @@ class Model:
 
     @property
     def sociality(self) -> bool:
-        return bool(self.likelihood.effects)
+        return bool(self._given["sociality"])
 
     @property
     def is_plain(self) -> bool:
         """Whether the model is the theory's: undirected, binary, fully observed, positions only."""
         complete = self.network.triangular and not len(self.network.missing)
-        return (
-            complete
-            and isinstance(self.family, Bernoulli)
-            and not (self.covariates or self.sociality)
-        )
+        return complete and self.family.logistic and not (self.covariates or self.sociality)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -322,30 +312,7 @@ class Model:
         return Fit(self, tree)
 
     def __repr__(self) -> str:
-        likelihood, effects = self.likelihood, self.likelihood.effects
-        regression = likelihood.regression
-        columns = zip(regression.names, regression.origins, strict=True)
-        measured = (f"({name} - {show(origin)})" if origin else name for name, origin in columns)
-        terms = [self.link.equation, *(f"coefficient * {x}" for x in measured)]
-        where = {"intercept": ", at the covariates' means"} if regression.anchors.any() else {}
-        terms += [f"{effects[0]}_i", f"{effects[-1]}_j"] if effects else []
-        priors = self.posterior.parameters
-        priors |= {f"coefficient[{name}]": x for name, x in likelihood.coefficients.items()}
-        lines = [
-            f"y_ij ~ {self.family.equation}",
-            f"eta_ij = {' + '.join(terms)}",
-            f"link: {self.link!r}" if not priors.keys() & {"intercept"} else None,
-            f"z_i ~ {self.positions!r}, in {self.dim} dimension{'s' * (self.dim > 1)}",
-            *(f"{name}_i ~ Normal(0, {name}_variance)" for name in effects),
-            *(
-                f"{name} {'=' if is_fixed(x) else '~'} {show(x)}{where.get(name, '')}"
-                for name, x in priors.items()
-            ),
-        ]
-        read = repr(self.network)
-        if (self.family.response(self.network.weights) != self.network.weights).any():
-            read += "\n  Every positive weight is read as a tie."
-        return "\n  ".join(["Latent position model", *filter(None, lines)]) + f"\n{read}"
+        return describe(self.posterior)
 
 
 def _check_dim(dim: int, network: Network) -> None:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import inspect
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, field, fields, replace
 from numbers import Real
-from typing import Any, ClassVar, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pymc as pm
@@ -16,12 +15,10 @@ import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 from pytensor.tensor import TensorVariable
 
-from bayeslpm.parallel import ProcessSetting
+from bayeslpm.runtime.precision import double_precision
 
 # For graphs that run once or on whole arrays, compiling would take longer than running.
 INTERPRETED = Mode(linker="py", optimizer=None)
-# Graphs are built in double precision, whatever floatX the user has chosen for other models.
-double_precision = ProcessSetting(lambda: pytensor.config.change_flags(floatX="float64"))
 # PyMC's predictive sampling takes every run-time input for data that changed since the fit.
 CONSTANT_INPUTS: ContextVar[bool] = ContextVar("constant_inputs", default=False)
 
@@ -47,8 +44,14 @@ def is_fixed(parameter: Any) -> bool:
     return isinstance(parameter, Real | np.ndarray | tuple | list)
 
 
-def create(name: str, parameter: Parameter, dims: str | None = None) -> TensorVariable:
-    """Add a parameter to the current PyMC model."""
+def create(
+    name: str, parameter: Parameter, dims: str | None = None, size: int | None = None
+) -> TensorVariable:
+    """Add a parameter to the current PyMC model. With a `size`, it has a dimension of its own."""
+    if size and is_fixed(parameter):
+        return as_input(np.broadcast_to(np.array(parameter), size))
+    if size:
+        pm.modelcontext(None).add_coord(dims := f"{name}_index", range(size))
     if isinstance(parameter, Prior):
         return parameter.create_variable(name, dims)
     if isinstance(parameter, VariableFactory):
@@ -120,6 +123,10 @@ def draw(parameter: Parameter, rng: np.random.Generator, size: int | None = None
     return values if size else values[0]
 
 
+def variance_prior(unit: float, log_median: float) -> Prior:
+    return Prior("LogNormal", mu=float(log_median + 2 * np.log(unit)), sigma=1.25)
+
+
 def typical(parameter: Parameter) -> np.ndarray:
     """A fixed value, or the centre of a prior."""
     if is_fixed(parameter):
@@ -128,83 +135,3 @@ def typical(parameter: Parameter) -> np.ndarray:
         return np.median(draw(parameter, np.random.default_rng(0), 101), axis=0)
     except NotImplementedError:  # An improper prior has no draws.
         return np.asarray(1.0)
-
-
-@dataclass(frozen=True)
-class Scale:
-    """Where the predictor lies and how much it varies. Default priors follow it."""
-
-    centre: float = 0.0
-    unit: float = 1.0
-
-
-def parameter(
-    default: float | None = None,
-    *,
-    low: float = -np.inf,
-    high: float = np.inf,
-    closed: bool = False,
-) -> Any:
-    """Declare a component's field as a parameter in (low, high], or [low, high] if closed."""
-    return field(default=default, metadata={"range": (low, high, closed)})
-
-
-@dataclass(frozen=True, repr=False)
-class Component:
-    """A link, family or position law: an immutable description with named parameters."""
-
-    prefix: ClassVar[str] = ""
-
-    def __post_init__(self) -> None:
-        for item in fields(self):
-            if "range" in item.metadata:
-                self._check(item.name, getattr(self, item.name), *item.metadata["range"])
-
-    def _check(self, name: str, value: Any, low: float, high: float, closed: bool) -> None:
-        owner = f"`{name}` of {type(self).__name__}"
-        if value is None:
-            return
-        if is_fixed(value):
-            values = np.asarray(value, dtype=np.float64)
-        elif not isinstance(value, VariableFactory):
-            raise TypeError(f"{owner} must be a number or a Prior; got {value!r}.")
-        elif np.isinf([low, high]).all():
-            return
-        else:
-            try:
-                values, closed = draw(value, np.random.default_rng(0), 200), True
-            except NotImplementedError:
-                return
-        inside = (
-            np.isfinite(values) & (values <= high) & ((values > low) | closed & (values == low))
-        )
-        if not inside.all():
-            interval = f"{'[' if closed else '('}{low:g}, {high:g}]"
-            raise ValueError(f"{owner} must lie in {interval}; {value!r} does not stay there.")
-
-    def defaults(self, scale: Scale) -> dict[str, Parameter]:
-        """The priors of the parameters that were left out."""
-        return {}
-
-    def with_defaults(self, scale: Scale) -> Self:
-        unset = {k: v for k, v in self.defaults(scale).items() if getattr(self, k) is None}
-        return replace(self, **unset) if unset else self
-
-    @property
-    def parameters(self) -> dict[str, Parameter]:
-        """Each parameter, under the name it has in the model."""
-        declared = {f.name: getattr(self, f.name) for f in fields(self) if "range" in f.metadata}
-        defaults = self.defaults(Scale()) if any(v is None for v in declared.values()) else {}
-        return {self.prefix + k: defaults[k] if v is None else v for k, v in declared.items()}
-
-    def fixed_values(self, purpose: str) -> dict[str, np.ndarray]:
-        """The parameters, for a purpose that needs every one to be a number."""
-        for name, value in self.parameters.items():
-            if not is_fixed(value):
-                raise ValueError(f"{purpose} needs a number for `{name}`; {self!r} leaves it free.")
-        return {name: np.asarray(v, dtype=np.float64) for name, v in self.parameters.items()}
-
-    def __repr__(self) -> str:
-        given = [(f.name, getattr(self, f.name)) for f in fields(self)]
-        arguments = ", ".join(f"{name}={show(value)}" for name, value in given if value is not None)
-        return f"{type(self).__name__}({arguments})"

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from bayeslpm.graph import geodesic_counts, shared_partners
-from bayeslpm.network import Network, is_among
+from bayeslpm.data.network import Network, is_among
+from bayeslpm.data.walks import geodesic_counts, shared_partners
 
 _GEODESIC_WORK = 500_000_000
 

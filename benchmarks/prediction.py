@@ -6,8 +6,8 @@ from common import public, run_parts, timed
 from scipy import special
 
 import bayeslpm as lpm
-from bayeslpm.prediction import auc
-from bayeslpm.spectral import signed_embedding
+from bayeslpm.data.spectral import signed_embedding
+from bayeslpm.predict.averages import auc
 
 
 def split(network, seed):

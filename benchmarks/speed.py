@@ -14,7 +14,7 @@ from common import best_time, degree_twenty, in_own_process, plain_model, run_pa
 
 import bayeslpm as lpm
 from bayeslpm.inference.density import C_FUNCTION, Density
-from bayeslpm.parallel import using_cores
+from bayeslpm.runtime.parallel import using_cores
 
 CUSTOM = lpm.links.Custom(
     probability=lambda x, top: top * pt.exp(-x), top=lpm.Prior("Beta", alpha=2, beta=2)

@@ -43,6 +43,13 @@ def as_file(content, folder):
 
 CLEAR = {
     "dates first": ("day,who,whom\n2021-03-01,a,b\n2021-03-02,b,c\n", "a-b b-c"),
+    "candidates": ("donor,candidate,year\na,b,2001\nc,b,2002\nb,d,2002\n", "a-b b-c b-d"),
+    "R's round weights": (
+        "%%MatrixMarket matrix coordinate integer symmetric\n2 2 1\n2 1 1e+05\n",
+        "1-2=100000",
+    ),
+    "Pajek's gaps": (f"{PAJEK}*Edges\n1 2 NA\n2 3\n", "a a?b b-c"),
+    "light bzip2": (bz2.compress(b"from,to\na,b\n", 1), "a-b"),
     "a word first": ("a knows b\nb likes c\nc knows d\n", "a-b b-c c-d"),
     "spells": ("from,to,ego,alter\n1990,1995,a,b\n1991,1999,b,c\n", "a-b b-c"),
     "R's table": (
@@ -125,6 +132,19 @@ DOUBTFUL = {
     "triangle": (",a,b,c\na,0,1,0\nb,0,0,1\nc,0,0,0\n", ["directed=False"], "a-b b-c"),
     "gaps": (",a,b,c\na,0,NA,NA\nb,1,0,1\nc,NA,1,0\n", ["directed=False"], "a-b a?c b-c"),
     "dots": (",a,b,c\na,0,.,1\nb,.,0,1\nc,1,1,0\n", ['missing_values=["."]'], "a-c a?b b-c"),
+    "survey codes": ("ego,alter\n1,2\n3,-99\n", ['missing_values=["-99"]'], "1-2 3"),
+    "zero durations": (
+        "from,to,contact_time\na,b,5\nb,c,0\n",
+        ['weight="contact_time"'],
+        "a-b=5 c",
+    ),
+    "letters": ("from,to,tie\na,b,T\nb,c,F\n", ['weight="tie"'], "a-b c"),
+    "pandas' header": ("0,1\n5,6\n6,7\n7,5\n", ["header=True or False"], "5-6 5-7 6-7"),
+    "numbered matrix": (
+        "0,11,25,40\n11,0,1,0\n25,1,0,1\n40,0,1,0\n",
+        ["header=True or False"],
+        "11-25 25-40",
+    ),
     "relations": (
         f'{PAJEK}*Arcs :1 "asks"\n1 2\n*Edges :2 "likes"\n2 3\n',
         ['network="asks"'],
@@ -162,9 +182,9 @@ def test_the_suggested_options_lead_to_the_right_network(name, tmp_path, capsys)
         with pytest.raises(ValueError, match=re.escape(suggestion)):
             lpm.read_network(path, **options)
         options |= eval(f"dict({suggestion})")
-        flags = cli._respell(suggestion).removesuffix(" with no code after it")
+        flags = cli.commands._respell(suggestion).removesuffix(" with no code after it")
         assert cli.main(["info", str(path), *arguments]) == 1 and flags in capsys.readouterr().err
-        arguments += shlex.split(flags)
+        arguments += shlex.split(flags.partition(" or ")[0])
     network = lpm.read_network(path, **options)
     assert spelled(network) == expected
     assert cli.main(["info", str(path), *arguments]) == 0
@@ -199,6 +219,39 @@ def test_a_dataframe_is_read_as_its_file_is(name, tmp_path):
     assert [str(x.message) for x in caught] == [" ".join(network.notes)] * bool(network.notes)
     if name != "nominations":
         assert network.notes == lpm.read_network(as_file(content, tmp_path), **options).notes
+
+
+def test_a_frames_ties_may_begin_in_its_index_or_its_header():
+    frame = pd.DataFrame({"from": [1, 2], "to": ["2", "3"], "tags": [["x"], []]})
+    assert (
+        spelled(lpm.as_network(frame))
+        == spelled(lpm.as_network(frame.set_index("from")))
+        == "1-2 2-3"
+    )
+    assert (
+        spelled(lpm.as_network(pd.DataFrame([["from", "to"], ["a", "b"], ["b", "c"]]))) == "a-b b-c"
+    )
+    with pytest.raises(ValueError, match="header=None"):
+        lpm.as_network(pd.read_csv(io.StringIO("a,b\nb,c\nc,a\n")))
+    masked = np.ma.masked_equal([[0, 9, 1], [9, 0, 1], [1, 1, 0]], 9)
+    assert spelled(lpm.as_network(masked)) == "0-2 0?1 1-2"
+
+
+def test_a_list_of_ratings_is_not_taken_for_a_two_mode_matrix(tmp_path):
+    path = as_file("1\t11\t3\t5\n1\t12\t4\t6\n2\t11\t5\t7\n3\t13\t1\t8\n3\t11\t2\t9\n", tmp_path)
+    with pytest.raises(ValueError, match='layout="edges"'):
+        lpm.read_network(path, bipartite=True)
+
+
+def test_attributes_are_not_joined_on_row_numbers_by_chance(tmp_path):
+    edges = as_file("from,to\n1,2\n2,3\n3,4\n", tmp_path)
+    (nodes := tmp_path / "nodes").write_text(
+        '"","id","age"\n"1",5,31\n"2",3,22\n"3",2,40\n"4",1,20\n'
+    )
+    with pytest.raises(ValueError, match="lacks 1"):
+        lpm.read_network(edges, nodes=nodes)
+    with pytest.raises(ValueError, match="set_index"):
+        lpm.as_network(nx.path_graph(3), nodes=pd.DataFrame({"pid": [2, 0, 1], "age": [5, 6, 7]}))
 
 
 def test_codes_and_choices_in_memory():
@@ -251,6 +304,14 @@ def tarred():
         ("from,to\n1,2\n2,#REF!\n", "#REF!"),
         ("from,to\nwho,whom\n1,2\n2,3\n", "words among numbers"),
         (",a,b,Total\na,0,1,5\nb,1,0,1\n", "totals"),
+        (f"{PAJEK}*Links\n1 2\n", "links"),
+        ("*Vertices 3\n1\n2\n1\n", "no section of ties"),
+        ("%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n2 1 3\n1 2 3\n", "twice"),
+        ("from,to\nAnn,Bo\nLee, Jr.,Ann\nCy,Di\nDi,Bo\n", "more cells|nodes too"),
+        ('"from" "to" "weight"\n"7" 1 2 5\n"3" 2 3 1\n"5" 3 1 2\n', "more cells"),
+        ("from,to\nann,bo;cy\nbo,cy\ncy,ann\n", "several nodes"),
+        ("| from | to |\n|---|---|\n| a | b |\n", "rule"),
+        ("1 Ann\n2 Bo\n#\n1 2\n", "Trivial"),
         ("target,weight\na,1\nb,2\n", "fewer than two"),
         (
             workbook(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import bayeslpm as lpm
 from bayeslpm.checks import comparison
-from bayeslpm.prediction import auc
+from bayeslpm.predict.averages import auc
 from bayeslpm.statistics import Statistics
 
 QUIET = {"progressbar": False, "random_seed": 1}

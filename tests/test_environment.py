@@ -15,9 +15,9 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import bayeslpm as lpm
-from bayeslpm import environment
-from bayeslpm.limits import require_memory
-from bayeslpm.parallel import using_cores
+from bayeslpm.runtime import environment
+from bayeslpm.runtime.limits import require_memory
+from bayeslpm.runtime.parallel import using_cores
 
 PACKAGE = Path(lpm.__file__).parent
 LOG_LIKELIHOOD = """
@@ -76,7 +76,7 @@ def test_nothing_needs_to_be_writable_but_the_temporary_folder(script, tmp_path)
 def test_the_vector_width_follows_the_target_and_not_the_host(tmp_path):
     host = "import llvmlite.binding as llvm\n"
     host += "llvm.get_host_cpu_features = lambda: llvm.FeatureMap(avx512f={})\n"
-    script = "from bayeslpm.likelihood.lanes import WIDTH\nassert WIDTH == {}"
+    script = "from bayeslpm.kernel.lanes import DOUBLE\nassert DOUBLE.width == {}"
     for wide_host in (False, True):
         features = "+avx512f" * (not wide_host)
         run(

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayeslpm as lpm
-from bayeslpm.inference import sampling
+from bayeslpm.inference.mcmc import sampling
 from bayeslpm.inference.results import longest_block
-from bayeslpm.interrupts import interruptible
+from bayeslpm.runtime.interrupts import interruptible
 
 QUIET = {"progressbar": False, "random_seed": 1}
 

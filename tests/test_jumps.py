@@ -6,10 +6,10 @@ from scipy import special
 
 import bayeslpm as lpm
 from bayeslpm import covariates, links, positions
-from bayeslpm.inference import nuts
 from bayeslpm.inference.density import Density
-from bayeslpm.inference.jumps import take_jumps
-from bayeslpm.inference.landscape import Landscape
+from bayeslpm.inference.mcmc import nuts
+from bayeslpm.inference.mcmc.jumps import take_jumps
+from bayeslpm.inference.target import Target
 
 QUIET = {"progressbar": False, "random_seed": 1}
 
@@ -36,21 +36,21 @@ def directed_with_everything():
 )
 def test_a_jump_reports_the_change_in_the_plain_models_density(make):
     model, rng = make(), np.random.default_rng(0)
-    landscape, plain = Landscape(model.posterior, False), Density(model.to_pymc(False), False)
+    target, plain = Target(model.posterior, False), Density(model.to_pymc(False), False)
     before = rng.normal(0, 0.3, (10, plain.size))
     groups = [(0,), (4, 9, 25)]
-    after, jumps = before.copy(), {x: random_planes(rng, landscape.n, x) for x in groups}
-    gains = take_jumps(landscape, jumps, after, rng)
+    after, jumps = before.copy(), {x: random_planes(rng, target.n, x) for x in groups}
+    gains = take_jumps(target, jumps, after, rng)
     assert np.count_nonzero(gains) > 7
     expected = [plain(new)[0] - plain(old)[0] for old, new in zip(before, after, strict=True)]
     np.testing.assert_allclose(gains, expected, atol=1e-8)
-    for old, new in zip(*(map(landscape.layout, x) for x in (before, after)), strict=True):
+    for old, new in zip(*(map(target.layout, x) for x in (before, after)), strict=True):
         np.testing.assert_allclose(distances(new[[4, 9, 25]]), distances(old[[4, 9, 25]]))
 
 
 def test_jumps_keep_a_nodes_exact_posterior():
     graph, node, rng = nx.karate_club_graph(), 9, np.random.default_rng(0)
-    landscape = Landscape(lpm.Model(graph).posterior, closed=False)
+    target = Target(lpm.Model(graph).posterior, closed=False)
     z = rng.normal(0, 2, (34, 2))
     grid = np.stack(np.meshgrid(*[np.linspace(-10, 10, 401)] * 2), axis=-1).reshape(-1, 2)
     others = np.delete(np.arange(34), node)
@@ -59,9 +59,9 @@ def test_jumps_keep_a_nodes_exact_posterior():
     weights = special.softmax(special.log_expit(signs * eta).sum(1) - (grid**2).sum(1) / 8)
 
     values = {"position": z, "intercept": 1.0, "position_variance": 4.0}
-    points, columns = np.tile(landscape.point(values), (8000, 1)), landscape.nodal[node]
+    points, columns = np.tile(target.point(values), (8000, 1)), target.nodal[node]
     points[:, columns] = start = rng.choice(grid, len(points), p=weights)
-    take_jumps(landscape, {(node,): random_planes(rng, 34, [node])}, points, rng)
+    take_jumps(target, {(node,): random_planes(rng, 34, [node])}, points, rng)
     moved = points[:, columns]
     assert (np.linalg.norm(moved - start, axis=1) > 2).mean() > 0.2
     for power in (1, 2):
@@ -83,7 +83,7 @@ def test_chains_cross_between_two_modes_of_equal_mass(monkeypatch):
         return one < other
 
     jumping = sides()
-    monkeypatch.setattr("bayeslpm.inference.sampling.find_jumps", lambda *_: {})
+    monkeypatch.setattr("bayeslpm.inference.mcmc.sampling.find_jumps", lambda *_: {})
     assert np.diff(jumping).sum(axis=1).min() > 50 > np.diff(sides()).sum()
     assert jumping.mean() == pytest.approx(0.5, abs=0.15)
 
@@ -93,9 +93,7 @@ def test_nutpie_runs_on_the_geometrys_own_scales():
     truth = lpm.simulate(
         150, link=links.Logistic(1.0), positions=positions.Gaussian(4.0), random_seed=1
     )
-    landscape, rng = Landscape(lpm.Model(truth.network).posterior, False), np.random.default_rng(0)
-    point = landscape.point(
-        {"position": truth.positions, "intercept": 1.0, "position_variance": 4.0}
-    )
+    target, rng = Target(lpm.Model(truth.network).posterior, False), np.random.default_rng(0)
+    point = target.point({"position": truth.positions, "intercept": 1.0, "position_variance": 4.0})
     tuning = nuts.Tuning(40, 0.8, masses=False)
-    assert nuts.run_nuts(landscape, point, tuning, 20, rng)["step_size"].min() > 0.15
+    assert nuts.run_nuts(target, point, tuning, 20, rng)["step_size"].min() > 0.15

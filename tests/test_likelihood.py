@@ -11,10 +11,10 @@ from scipy import sparse, special, stats
 import bayeslpm as lpm
 from bayeslpm import covariates, families, links
 from bayeslpm.inference.density import Density
+from bayeslpm.kernel.loops import sum_pairs
 from bayeslpm.likelihood import LinkCurve
-from bayeslpm.likelihood.approximate import SampledPairs
-from bayeslpm.likelihood.op import sum_pairs
-from bayeslpm.parallel import using_cores
+from bayeslpm.likelihood.sampled_pairs import SampledPairs
+from bayeslpm.runtime.parallel import using_cores
 
 BETA, POSITIVE = lpm.Prior("Beta", alpha=2, beta=2), lpm.Prior("Gamma", alpha=4, beta=4)
 LINKS = {
@@ -29,7 +29,7 @@ LINKS = {
 
 
 def assert_fused_equals_plain(model, spreads=(1.0,), **fixed):
-    fused, plain = (Density(model.to_pymc(fused=x), compiled=False) for x in (True, False))
+    fused, plain = (Density(model.to_pymc(fused=x), compiled=x) for x in (True, False))
     for spread in spreads:
         point = np.random.default_rng(1).normal(0, 0.5, fused.size)
         fused.split(point)["position"][:] *= spread
@@ -238,13 +238,7 @@ def test_sampled_pairs_estimate_the_likelihood_without_bias(directed):
     features, parameters = likelihood.arrays({k: np.asarray(x)[None] for k, x in values.items()})
 
     def total(table):
-        return sum_pairs(
-            likelihood.formula.gradient(()),
-            features[0],
-            likelihood.formula.n_free,
-            parameters[0],
-            table,
-        )[0][0]
+        return sum_pairs(likelihood.formula.gradient(()), table, features[0], parameters[0])[0][0]
 
     sampler = SampledPairs(likelihood, likelihood.table)
     tables = [sampler.table(values, rng) for _ in range(20)]

@@ -9,8 +9,8 @@ import bayeslpm as lpm
 from bayeslpm import links, positions
 from bayeslpm.covariates import Match
 from bayeslpm.inference import reflections
-from bayeslpm.inference.ascent import SampledAscent
-from bayeslpm.inference.landscape import Landscape
+from bayeslpm.inference.optimise.optimiser import SampledOptimiser
+from bayeslpm.inference.target import Target
 
 
 @pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
@@ -175,8 +175,8 @@ def test_a_wide_bend_is_undone_in_a_few_steps():
     truth = lpm.simulate(4000, link=link, positions=law, random_seed=1)
     z, rng = truth.positions, np.random.default_rng(0)
     model = lpm.Model(truth.network, link=link, positions=lpm.positions.Gaussian(1e5))
-    landscape = Landscape(model.posterior, closed=True)
+    target = Target(model.posterior, closed=True)
     bent = z + np.column_stack([0 * z[:, 0], 15 * np.cos(z[:, 0] / 30)])
-    ascent = SampledAscent(landscape, model.likelihood.table, 100)
-    climb, _ = ascent.step(landscape.point({"position": bent}), rng, iterations=20)
-    assert position_error(landscape.layout(climb.point), z) < 3 < position_error(bent, z) / 10
+    optimiser = SampledOptimiser(target, target.tables, 100)
+    climb, _ = optimiser.step(target.point({"position": bent}), rng, iterations=20)
+    assert position_error(target.layout(climb.point), z) < 3 < position_error(bent, z) / 10

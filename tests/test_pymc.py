@@ -120,7 +120,7 @@ def test_pymcs_optimiser_finds_a_layout():
 @pytest.mark.parametrize("law", [positions.Ball(), positions.Rectangular(0.5)], ids=str)
 def test_a_bounded_laws_jacobian_is_exact(law):
     density = Density(lpm.Model(nx.path_graph(6), positions=law).to_pymc(), compiled=False)
-    point, plain = np.random.default_rng(0).normal(size=density.size), density.with_data(jacobian=0)
+    point, plain = np.random.default_rng(0).normal(size=density.size), density.varied(jacobian=0)
 
     def natural(x):
         return np.concatenate([y.ravel() for y in density.to_values(x).values()])

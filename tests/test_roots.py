@@ -8,8 +8,8 @@ from scipy import linalg, stats
 
 import bayeslpm as lpm
 from bayeslpm import roots
-from bayeslpm.alignment import align_draws
 from bayeslpm.roots import GraphRootDistribution as Roots
+from bayeslpm.spaces.alignment import align_draws
 
 B = np.array([[0.1, 0.6], [0.6, 0.3]])
 BLOCKS = Roots.from_block_model(B, [0.3, 0.7])

@@ -10,9 +10,9 @@ from scipy import special
 
 import bayeslpm as lpm
 from bayeslpm import Prior, covariates, links, positions
-from bayeslpm.inference import geometry
 from bayeslpm.inference.diagnostics import diagnose
-from bayeslpm.inference.landscape import Landscape
+from bayeslpm.inference.mcmc import geometry
+from bayeslpm.inference.target import Target
 
 QUIET = {"progressbar": False, "random_seed": 1}
 
@@ -43,9 +43,9 @@ REFERENCES = ["karate", "samplike", "flomarriage", "samplike_G3"]
 @pytest.mark.parametrize("name", REFERENCES)
 def test_the_posterior_agrees_with_latentnet(name, eager, reference, monkeypatch):
     if eager:  # These networks need no jumps, so take some that are not worth their time.
-        monkeypatch.setattr("bayeslpm.inference.jumps._WORTHWHILE", 0)
-        monkeypatch.setattr("bayeslpm.inference.jumps._FAR", 3)
-        monkeypatch.setattr("bayeslpm.inference.sampling._MOST_JUMPING_SHARE", np.inf)
+        monkeypatch.setattr("bayeslpm.inference.mcmc.jumps._WORTHWHILE", 0)
+        monkeypatch.setattr("bayeslpm.inference.mcmc.jumps._FAR", 3)
+        monkeypatch.setattr("bayeslpm.inference.mcmc.sampling._MOST_JUMPING_SHARE", np.inf)
     saved = reference(name)
     fit = latentnet_model(saved).sample(4000, target_accept=0.9, **QUIET)
     posterior = fit.idata["posterior"]
@@ -101,19 +101,20 @@ def test_predictions_average_over_draws(karate_fit):
     assert karate_fit.predict([(3, 30), (30, 3)]) == pytest.approx([expected] * 2)
 
 
-def test_the_samplers_gradient_and_jacobian_are_exact():
-    landscape = Landscape(lpm.Model(nx.karate_club_graph(), sociality=True).posterior, closed=False)
+def test_the_samplers_gradient_and_jacobian_are_exact(monkeypatch):
+    target = Target(lpm.Model(nx.karate_club_graph(), sociality=True).posterior, closed=False)
     rng = np.random.default_rng(0)
-    point = landscape.point(landscape.starts.values(0, rng))
-    target = geometry.Geometry(landscape, point)
+    point = target.point(target.starts.values(0, rng))
+    monkeypatch.setattr(geometry, "fastest_precision", lambda _, density, *__: density)
+    warped = geometry.Geometry(target, point)
 
-    evaluate, units = target.evaluate, np.abs(target.evaluate(target.start)[1]) ** -0.5
-    np.testing.assert_allclose(target.to_model(target.start[None], 0)["point"][0], point, atol=1e-8)
-    y = target.start + rng.normal(0, 0.05 * units)
+    evaluate, units = warped.evaluate, np.abs(warped.evaluate(warped.start)[1]) ** -0.5
+    np.testing.assert_allclose(warped.to_model(warped.start[None], 0)["point"][0], point, atol=1e-8)
+    y = warped.start + rng.normal(0, 0.05 * units)
     numeric = [(evaluate(y + h)[0] - evaluate(y - h)[0]) / 2e-6 for h in np.diag(1e-6 * units)]
     np.testing.assert_allclose(evaluate(y)[1] * units, numeric, rtol=1e-4, atol=1e-4)
-    model = target.to_model(y[None], evaluate(y)[0])
-    assert model["logp"][0] == pytest.approx(landscape.density(model["point"][0])[0])
+    model = warped.to_model(y[None], evaluate(y)[0])
+    assert model["logp"][0] == pytest.approx(target.density(model["point"][0])[0])
 
 
 def test_without_data_the_sampler_returns_the_prior():
@@ -149,10 +150,17 @@ def test_one_node_in_two_places_is_caught():
     rng = np.random.default_rng(0)
     position = rng.normal(0, 3, (60, 2)) + rng.normal(0, 0.2, (4, 500, 60, 2))
     network, watched = lpm.as_network(nx.path_graph(60)), {"b": rng.normal(size=(4, 500))}
-    assert not diagnose(network, {"position": position}, watched, 0, None).problems
-    assert "diverged" in diagnose(network, {"position": position}, watched, 0.01, None).problems[0]
+    space = links.Logistic().space(2)
+    assert not diagnose(network, position, space, watched, {}, 0).problems
+    assert "diverged" in diagnose(network, position, space, watched, {}, 0.01).problems[0]
+    effects = rng.normal(size=(4, 500, 60))
+    effects[0, :, 7] += 2
+    assert (
+        "effects"
+        in diagnose(network, position, space, watched, {"effects": effects}, 0).problems[0]
+    )
     position[0, :, 41] += 2
-    assert diagnose(network, {"position": position}, watched, 0, None).unstable == [41]
+    assert diagnose(network, position, space, watched, {}, 0).unstable == [41]
 
 
 def test_sampling_goes_on_until_its_budget_and_thins(karate, monkeypatch):
@@ -283,7 +291,8 @@ def test_bounded_laws_hold_in_the_models_frame(law, dim):
         draws = fit.draws(20, aligned=False)
         for s, z in enumerate(draws["position"]):
             inside = z.mean(axis=0) + (z - z.mean(axis=0)) * (1 - 1e-9)
-            assert np.isfinite(law.log_density(inside, {k: x[s] for k, x in draws.items()})).all()
+            log_density = law.log_density({k: x[s] for k, x in draws.items()}, z.shape)
+            assert np.isfinite(log_density(inside)).all()
         assert (
             np.corrcoef(distances(fit.positions).ravel(), distances(truth.positions).ravel())[0, 1]
             > 0.9
@@ -389,4 +398,4 @@ def test_other_links_are_recovered(true, free, name):
     draws = fit.draws()[name]
     assert fit.converged and mode.converged
     assert abs(draws.mean() - truth.parameters[name]) < 3 * draws.std()
-    assert fit.idata["alignment"]["shift"].any() == true.translates
+    assert fit.idata["alignment"]["shift"].any() == true.space(2).metric

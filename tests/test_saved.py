@@ -21,6 +21,7 @@ def test_a_released_versions_fit_loads_whole(path, tmp_path):
     for facts in map(write.facts, (fit, lpm.load(tmp_path / "again.nc", **options))):
         for name in ("predictions", "positions", "log_likelihood"):
             np.testing.assert_allclose(facts.pop(name), expected[name], rtol=1e-10)
+        assert set(facts.pop("summary")) >= set(expected["summary"])
         assert facts == {name: expected[name] for name in facts}
     if path.stem != "foreign":
         assert {x.name for x in fit.model.to_pymc().free_RVs} <= set(fit.idata["posterior"])

@@ -16,7 +16,8 @@ import pytensor.tensor as pt
 import pytest
 
 import bayeslpm as lpm
-from bayeslpm import cli, report
+from bayeslpm import cli
+from bayeslpm.cli import report
 
 AWKWARD = [
     "<script>alert(1)</script>",
@@ -225,7 +226,7 @@ def test_the_command_line(tmp_path, capsys):
 
 
 def test_the_command_line_checks_its_folder_before_it_fits(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(cli, "_read", pytest.fail)
+    monkeypatch.setattr(cli.commands, "_read", pytest.fail)
     (tmp_path / "file").touch()
     assert cli.main(["fit", "ties.csv", "--out", str(tmp_path / "file" / "out")]) == 1
     assert "Cannot write in" in capsys.readouterr().err

@@ -11,15 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslpm import prediction
-from bayeslpm.families import Bernoulli
+from bayeslpm.data.network import Network, is_among, pairs_from_keys
 from bayeslpm.fit import ConvergenceWarning
-from bayeslpm.interrupts import interruptible
-from bayeslpm.limits import require_count, require_memory
 from bayeslpm.model import QUIET, Model
-from bayeslpm.network import Network, is_among, pairs_from_keys
-from bayeslpm.parallel import Seed, run_jobs
-from bayeslpm.prediction import auc
+from bayeslpm.predict import averages
+from bayeslpm.predict.averages import auc
+from bayeslpm.runtime.interrupts import interruptible
+from bayeslpm.runtime.limits import require_count, require_memory
+from bayeslpm.runtime.parallel import Seed, run_jobs
 
 _MOST_NODES_SAMPLED = 300
 _MOST_DYADS_SCORED = 500_000
@@ -142,7 +141,7 @@ def _choose_pairs(model: Model, folds: int, rng: np.random.Generator) -> _Scored
     """Pairs are chosen whatever their direction, as a tie tells much about its reverse."""
     network, wanted = model.network, _ABSENT_TO_A_TIE * model.network.n_edges
     absent_count = network.n_dyads - network.n_edges
-    if isinstance(model.family, Bernoulli) and absent_count > max(_MOST_DYADS_SCORED, 2 * wanted):
+    if model.family.logistic and absent_count > max(_MOST_DYADS_SCORED, 2 * wanted):
         tied = _with_reverses(network, network.edges)
         absent = _with_reverses(
             network, network.absent_pairs(wanted // (1 + network.directed), rng)
@@ -181,8 +180,8 @@ def _score_fold(
     if fit.diagnostics.get("interrupted"):
         raise KeyboardInterrupt
     likelihood, arrays = training.likelihood, fit.arrays(1000)
-    mean = prediction.expected_values(likelihood, arrays, pairs)
-    logs = prediction.log_predictive(likelihood, arrays, pairs, y)
+    mean = averages.expected_values(likelihood, arrays, pairs)
+    logs = averages.log_predictive(likelihood, arrays, pairs, y)
     if scored.odds_correction != 1:
         normaliser = 1 + (scored.odds_correction - 1) * mean
         logs += y * np.log(scored.odds_correction) - np.log(normaliser)

@@ -7,10 +7,10 @@ import pandas as pd
 
 from bayeslpm.checks.predictive import interval, stack
 from bayeslpm.fit import Fit
-from bayeslpm.interrupts import interruptible
-from bayeslpm.limits import MAX_NODES, require_count
-from bayeslpm.parallel import Seed
 from bayeslpm.positions import Arrivals
+from bayeslpm.runtime.interrupts import interruptible
+from bayeslpm.runtime.limits import MAX_NODES, require_count
+from bayeslpm.runtime.parallel import Seed
 from bayeslpm.simulation import Simulation
 from bayeslpm.statistics import Statistics
 
@@ -57,10 +57,9 @@ def forecast(fit: Fit, n: int, replicates: int = 200, *, random_seed: Seed = Non
     rows = []
     for r in range(replicates):
         values = {name: x[r % len(x)] for name, x in draws.items()}
-        # The horizon is the next node's arrival, on average one unit after the last one's.
-        now = float(values.get("horizon", network.n_nodes + 1)) - 1
+        now = model.positions.time_of(values, network.n_nodes)
         times = np.full(network.n_nodes, now)
-        arrivals = Arrivals(times, values["position"], times)
+        arrivals = Arrivals(times, values[model.positions.name], times)
         present = Simulation(network, arrivals, values, now, model.link, model.positions)
         statistics = Statistics(present.grow(n, random_seed=rng).network)
         rows.append([getattr(statistics, name) for name in _STATISTICS])

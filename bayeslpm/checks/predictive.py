@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslpm.families import Bernoulli
+from bayeslpm.data.network import Network
 from bayeslpm.fit import Fit
-from bayeslpm.interrupts import interruptible
-from bayeslpm.limits import require_count
 from bayeslpm.model import Model
-from bayeslpm.network import Network
-from bayeslpm.parallel import Seed, run_jobs
 from bayeslpm.priors import Values
+from bayeslpm.runtime.interrupts import interruptible
+from bayeslpm.runtime.limits import require_count
+from bayeslpm.runtime.parallel import Seed, run_jobs
 from bayeslpm.simulation import draw_network
 from bayeslpm.statistics import Statistics
 
@@ -163,7 +162,7 @@ def posterior_predictive_check(
     'hubs are underpredicted: try sociality'
     """
     draws = fit.draws(require_count("replicates", replicates, 2))
-    count = len(draws["position"])
+    count = len(draws[fit.model.positions.name])
     values = [{name: x[r % count] for name, x in draws.items()} for r in range(replicates)]
     kind = "plug-in" if fit.is_point_estimate else "posterior"
     return _check(kind, fit.model, list(values), statistics or {}, executor, random_seed)
@@ -221,7 +220,7 @@ def _replicate(
 
 def _measure(model: Model, own: OwnStatistics, sources: int, network: Network) -> dict[str, Any]:
     network = network.with_edges(network.edges, model.family.response(network.weights))
-    names = [] if isinstance(model.family, Bernoulli) else ["total_weight", "squared_weight"]
+    names = [] if model.family.logistic else ["total_weight", "squared_weight"]
     if model.family.sparse:
         names += ["edges", "max_degree", "isolates", "components"]
         names += [] if network.bipartite else ["triangles", "transitivity"]

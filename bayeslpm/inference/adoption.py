@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayeslpm.inference.density import Density
-from bayeslpm.inference.posterior import Posterior, node_coordinate
+from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import as_tree, judge, longest_block, stacked, tidy, unaligned
 from bayeslpm.priors import Values
 
@@ -17,18 +17,20 @@ def adopt_draws(posterior: Posterior, idata: xr.DataTree) -> tuple[xr.DataTree, 
     """The aligned draws, and a report on them."""
     if not (isinstance(idata, xr.DataTree) and "posterior" in idata.children):
         raise TypeError(f"`idata` must be a DataTree with a `posterior` group. {_REMEDY}")
-    density = Density(posterior.to_pymc(), compiled=False)
+    density = Density(posterior.to_pymc(), compiled=True)
     given = _free_variables(posterior, density, idata["posterior"].to_dataset())
     _check_observations(posterior, idata)
     # After Ctrl-C, nutpie pads the shorter chains with NaN.
-    finished = given["position"].notnull().all(["node", "dim"]).values.cumprod(axis=1).sum(axis=1)
+    finished = (
+        given[posterior.law.name].notnull().all(["node", "dim"]).values.cumprod(axis=1).sum(axis=1)
+    )
     chains, length = longest_block(finished.tolist())
     if len(chains) * length < 2:
         raise ValueError(f"`idata` has fewer than two finished draws. {_REMEDY}")
     idata = idata.isel(chain=chains, draw=slice(length))
     values = stacked(given.isel(chain=chains, draw=slice(length)))
     if "alignment" in idata.children:
-        values = unaligned(values, stacked(idata["alignment"]))
+        values = unaligned(posterior, values, stacked(idata["alignment"]))
     points = density.to_points(values)
     draws, logp = density.to_draws(points), np.array([density(x)[0] for x in points])
     _check_support(values, draws, logp)
@@ -41,7 +43,7 @@ def adopt_draws(posterior: Posterior, idata: xr.DataTree) -> tuple[xr.DataTree, 
 
 
 def _free_variables(posterior: Posterior, density: Density, group: xr.Dataset) -> xr.Dataset:
-    model, network = density.model, posterior.likelihood.network
+    model = density.model
     for name in density.slices:
         dims = model.named_vars_to_dims.get(name, ())
         sizes = {dim: len(model.coords[dim]) for dim in dims}
@@ -52,8 +54,7 @@ def _free_variables(posterior: Posterior, density: Density, group: xr.Dataset) -
     ours = {*model.named_vars, *(x.name for x in model.value_vars)}
     if others := sorted(map(str, set(group.data_vars) - ours)):
         raise ValueError(f"`idata` has draws of {others}, which this model lacks. {_REMEDY}")
-    labels = {"node": node_coordinate(network), "covariate": posterior.likelihood.covariate_names}
-    labels = {dim: x for dim, x in labels.items() if dim in group.dims}
+    labels = {dim: x for dim, x in posterior.labels.items() if dim in group.dims}
     for dim, wanted in labels.items():
         if set(group[dim].values.tolist()) != set(wanted):
             raise ValueError(f"`idata` has other labels along `{dim}` than this model. {_REMEDY}")

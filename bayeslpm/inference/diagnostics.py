@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 from arviz_stats.base import array_stats
 
-from bayeslpm.compiling import jit
-from bayeslpm.network import Network
-from bayeslpm.parallel import thread_map
+from bayeslpm.data.network import Network
 from bayeslpm.priors import Values
+from bayeslpm.runtime.compiling import jit
+from bayeslpm.runtime.parallel import thread_map
+from bayeslpm.spaces import Space
 
 MAX_RHAT, MIN_ESS = 1.01, 400
 MAX_NODE_RHAT, MIN_NODE_ESS = 1.05, 100
 MAX_DIVERGENT_SHARE = 0.001
 _SCREENED_PAIRS, _SCREENED_DRAWS, _FULLY_CHECKED_NODES = 150_000, 500, 200
+_FULLY_CHECKED_ENTRIES = 20
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def _least_stable(
     """
     _, dim, n_halves, n_draws = halves.shape
     partners, worst = np.zeros(len(nodes), dtype=np.int64), np.full(len(nodes), -1.0)
-    series, blame = np.empty(n_draws, dtype=np.float32), np.zeros(len(nodes))
+    series, disagreement = np.empty(n_draws, dtype=np.float32), np.zeros(len(nodes))
     for slot, i in enumerate(nodes):
         for j in anchors:
             total = total_of_squares = within = 0.0
@@ -69,17 +71,17 @@ def _least_stable(
                 within += square / n_draws - mean**2
             between = (total_of_squares - total**2 / n_halves) / (n_halves - 1)
             ratio = between / (within / n_halves + 1e-300)
-            blame[slot] += ratio * (j != i)
+            disagreement[slot] += ratio * (j != i)
             if j != i and ratio > worst[slot]:
                 partners[slot], worst[slot] = j, ratio
-    return partners, np.sqrt(1 + worst), blame
+    return partners, np.sqrt(1 + worst), disagreement
 
 
 def node_diagnostics(
-    position: np.ndarray, signs: np.ndarray | None
+    position: np.ndarray, space: Space
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each node's R-hat and ESS, at its least stable distance (or product) to another node,
-    and its blame: the disagreement among chains, summed over its partners.
+    and its disagreement: the disagreement among chains, summed over its partners.
 
     Every pair is screened, or in a large network every node against spread-out anchors. ArviZ
     then judges each node's worst pair; past 200 nodes, only those that the screen ranks worst.
@@ -90,28 +92,42 @@ def node_diagnostics(
     halves = kept[:, : 2 * length].reshape(2 * chains, length, n, dim).transpose(2, 3, 0, 1)
     halves = np.ascontiguousarray(halves, dtype=np.float32)
     anchors = np.unique(np.linspace(0, n - 1, min(n, max(20, _SCREENED_PAIRS // n))).astype(int))
-    weights = np.asarray([] if signs is None else signs, dtype=np.float32)
+    weights = np.asarray([] if space.signs is None else space.signs, dtype=np.float32)
     pieces = np.array_split(np.arange(n), 8)
     screened = thread_map(lambda nodes: _least_stable(halves, nodes, anchors, weights), pieces)
-    partners, rhat, blame = map(np.concatenate, zip(*screened, strict=True))
+    partners, rhat, disagreement = map(np.concatenate, zip(*screened, strict=True))
 
     checked = np.argsort(-rhat, kind="stable")[:_FULLY_CHECKED_NODES]
     a, b = position[:, :, checked], position[:, :, partners[checked]]
-    series = np.linalg.norm(a - b, axis=-1) if signs is None else (a * b) @ signs
+    series = space.separation(a, b)
     ess = np.full(n, np.inf)
     rhat[checked], ess[checked] = rhat_and_ess(np.moveaxis(series, -1, 0))
-    return rhat, ess, blame
+    return rhat, ess, disagreement
+
+
+def _worst_entry(draws: np.ndarray) -> tuple[float, float]:
+    """The largest R-hat and least ESS of (chain, draw, entry), among those screened as worst."""
+    halves = draws[:, : draws.shape[1] // 2 * 2].reshape(2 * len(draws), -1, draws.shape[2])
+    ratios = halves.mean(axis=1).var(axis=0) / (halves.var(axis=1).mean(axis=0) + 1e-300)
+    rhats, sizes = rhat_and_ess(
+        draws[..., np.argsort(-ratios)[:_FULLY_CHECKED_ENTRIES]].transpose(2, 0, 1)
+    )
+    return rhats.max(), sizes.min()
 
 
 def diagnose(
     network: Network,
-    draws: Values,
+    position: np.ndarray,
+    space: Space,
     watched: Values,
+    local: Values,
     divergent_share: float,
-    signs: np.ndarray | None,
 ) -> Diagnosis:
-    """`draws` are by (chain, draw). `watched` holds the scalars that must mix, by name."""
-    chains, length, n, _ = draws["position"].shape
+    """Arrays are by (chain, draw). `watched` holds scalars, by name.
+
+    `local` holds vectors that are as many as distances, and so are held to the distances' limits.
+    """
+    chains, length, n, _ = position.shape
     if chains < 2 or length < 10:
         problem = "R-hat needs at least 2 chains of 10 draws."
         return Diagnosis([problem], np.full(n, np.nan))
@@ -123,11 +139,18 @@ def diagnose(
                 f"{name} has R-hat {rhat:.3f} and ESS {ess:.0f} "
                 f"(needed: at most {MAX_RHAT}, at least {MIN_ESS})."
             )
-    rhats, sizes, blame = node_diagnostics(draws["position"], signs)
+    for name, x in local.items():
+        rhat, ess = _worst_entry(x)
+        if not (rhat <= MAX_NODE_RHAT and ess >= MIN_NODE_ESS):
+            problems.append(
+                f"Among {name}, R-hat is up to {rhat:.3f} and ESS down to {ess:.0f} "
+                f"(needed: at most {MAX_NODE_RHAT}, at least {MIN_NODE_ESS})."
+            )
+    rhats, sizes, disagreement = node_diagnostics(position, space)
     failing = np.flatnonzero(~((rhats <= MAX_NODE_RHAT) & (sizes >= MIN_NODE_ESS)))
-    # One wandering node spoils a distance of every other node, but they are not to blame.
-    failing = failing[np.argsort(-blame[failing])]
-    unstable = failing[~(blame[failing] < blame[failing].max(initial=0) / 3)].tolist()
+    # One wandering node spoils a distance of every other node, but they are not at fault.
+    failing = failing[np.argsort(-disagreement[failing])]
+    unstable = failing[~(disagreement[failing] < disagreement[failing].max(initial=0) / 3)].tolist()
     if unstable:
         names = [repr(network.nodes[i]) for i in unstable[:8]]
         problems.append(

@@ -1,28 +1,21 @@
-"""A likelihood and its priors, as a PyMC model."""
+"""Likelihoods and a position law, as a PyMC model and as a list of declared variables."""
 
 from contextvars import copy_context
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from pytensor.tensor import TensorVariable
 
-from bayeslpm import priors
+from bayeslpm.components import Block, Role
+from bayeslpm.data.network import Network
 from bayeslpm.likelihood import Likelihood
-from bayeslpm.likelihood.approximate import SampledPairs
-from bayeslpm.network import Network
 from bayeslpm.positions import Ball, PositionLaw
-from bayeslpm.priors import (
-    CONSTANT_INPUTS,
-    Parameter,
-    Values,
-    create,
-    double_precision,
-    is_fixed,
-    typical,
-)
+from bayeslpm.positions.node_law import NodeLaw
+from bayeslpm.priors import CONSTANT_INPUTS, INTERPRETED, Parameter, is_fixed, typical
+from bayeslpm.runtime.precision import double_precision
+from bayeslpm.spaces import Space
 
 
 def node_coordinate(network: Network) -> list[int] | list[str]:
@@ -38,30 +31,68 @@ def node_coordinate(network: Network) -> list[int] | list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """With `flat`, the likelihood's parameters keep their support but lose their priors."""
+    """The `likelihoods` share their nodes, their space and their variables by node.
 
-    likelihood: Likelihood
+    With `flat`, their own parameters keep their support but lose their priors.
+    """
+
+    likelihoods: tuple[Likelihood, ...]
     law: PositionLaw
-    effect_variance: Parameter
     flat: bool = False
 
     @property
+    def likelihood(self) -> Likelihood:
+        """The first, whose network suggests where to start and which nodes might jump."""
+        return self.likelihoods[0]
+
+    @property
+    def space(self) -> Space:
+        return self.likelihood.space
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.likelihood.network.n_nodes, self.space.dim
+
+    @property
+    def node_laws(self) -> list[NodeLaw]:
+        """In the order of a node's features."""
+        return [self.law, *self.likelihood.node_laws]
+
+    @cached_property
+    def blocks(self) -> dict[str, Block]:
+        """What the components declare, fixed parameters too."""
+        likelihood = self.likelihood
+        blocks = self.law.blocks(likelihood.position_scale)
+        blocks += [x for law in likelihood.node_laws for x in law.blocks(likelihood.scale)]
+        blocks += [x for own in self.likelihoods for x in own.blocks]
+        return {block.name: block for block in blocks}
+
+    def block(self, name: str) -> Block:
+        """A variable that a prior brought along is a scalar."""
+        return self.blocks.get(name, Block(name))
+
+    def names(self, role: Role) -> list[str]:
+        return [name for name, block in self.blocks.items() if block.role is role]
+
+    @property
+    def labels(self) -> dict[str, list]:
+        """The coordinates of the dimensions that are not just numbered."""
+        covariates = {f"covariate{x.suffix}": x.covariate_names for x in self.likelihoods}
+        return {"node": node_coordinate(self.likelihood.network), **covariates}
+
+    @property
     def parameters(self) -> dict[str, Parameter]:
-        """Every scalar parameter's number or prior, by name."""
-        variances = {f"{name}_variance": self.effect_variance for name in self.likelihood.effects}
-        return self.likelihood.parameters | self.law.parameters | variances
+        """Every parameter's number or prior, by name."""
+        own = {k + x.suffix: prior for x in self.likelihoods for k, prior in x.parameters.items()}
+        return own | {k: prior for law in self.node_laws for k, prior in law.parameters.items()}
 
     @property
     def fixed(self) -> dict[str, np.ndarray]:
-        return {name: typical(x) for name, x in self.parameters.items() if is_fixed(x)}
-
-    @property
-    def units(self) -> dict[str, float]:
-        """The unit that the data give to each variable that has one."""
-        likelihood = self.likelihood
-        lengths = dict.fromkeys(["position", "cluster_mean"], likelihood.position_scale.unit)
-        additive = ["intercept"] * likelihood.link.has_additive_intercept
-        return lengths | dict.fromkeys([*likelihood.effects, *additive], likelihood.scale.unit)
+        sizes = {
+            k + x.suffix: size for x in self.likelihoods for k, size in x.sizes.items() if size
+        }
+        values = {name: typical(x) for name, x in self.parameters.items() if is_fixed(x)}
+        return {name: np.broadcast_to(x, sizes.get(name, x.shape)) for name, x in values.items()}
 
     def restricted(self, radius: float) -> Self:
         """The posterior whose mode is the restricted MLE."""
@@ -74,55 +105,31 @@ class Posterior:
         return context.run(self._build, fused, closed)
 
     def _build(self, fused: bool, closed: bool) -> pm.Model:
-        likelihood = self.likelihood
-        coords = {"node": node_coordinate(likelihood.network), "dim": range(likelihood.dim)}
+        coords = {"node": self.labels["node"], "dim": range(self.space.dim)}
         with pm.Model(coords=coords, model=None) as model:
-            position = self.law.create(likelihood.network.n_nodes, likelihood.dim, closed)
-            effects = {name: self._effect(name) for name in likelihood.effects}
+            by_node = {x.name: x.create(self.shape[: len(x.dims)], closed) for x in self.node_laws}
             earlier = len(model.free_RVs)
-            if fused:
-                pm.Potential("ties", likelihood(position, **effects))
-            else:
-                likelihood.observe("ties", position, **effects)
+            for likelihood in self.likelihoods:
+                if fused:
+                    pm.Potential(f"ties{likelihood.suffix}", likelihood(**by_node))
+                else:
+                    likelihood.observe(f"ties{likelihood.suffix}", **by_node)
             if self.flat and (variables := model.free_RVs[earlier:]):
                 pm.Potential("without_priors", -sum(pm.logp(x, x).sum() for x in variables))
         return model
 
-    def _effect(self, name: str) -> TensorVariable:
-        variance = create(f"{name}_variance", self.effect_variance)
-        return pm.Normal(name, 0, pt.sqrt(variance), dims="node")
-
-    def is_scale(self, name: str) -> bool:
-        """Whether a variable belongs to the prior of the positions or of the node effects.
-
-        Their joint mode is degenerate, so optimisation treats them apart.
-        """
-        owners = ["position_", "cluster_", *(f"{x}_variance" for x in self.likelihood.effects)]
-        own = name in self.likelihood.parameters or (self.law.bounded and "position_" in name)
-        return name.startswith(tuple(owners)) and not own
-
-    def laplace_spread(self, values: Values, sampled: bool) -> np.ndarray:
-        """Each node's standard deviation a coordinate, were everything else known."""
-        likelihood, table = self.likelihood, self.likelihood.table
-        if sampled:
-            table = SampledPairs(likelihood, table).table(values, np.random.default_rng(0))
-        information = likelihood.information(values, table)[:, : likelihood.dim].mean(axis=1)
-        variance = values.get("cluster_variance", values.get("position_variance"))
-        variance = values["position"].var() if variance is None else np.mean(variance)
-        return (information + 1 / variance) ** -0.5
-
-    def draw_prior(self, rng: np.random.Generator) -> Values:
-        """Positions, effects and parameters, drawn from their priors."""
-        likelihood, n = self.likelihood, self.likelihood.network.n_nodes
-        own = self.law.parameters
-        values = {k: priors.draw(x, rng) for k, x in self.parameters.items() if k not in own}
-        values |= self.law.draw_values(rng, likelihood.dim)
-        values["position"] = self.law.arrive(rng, 0.0, n, likelihood.dim, values).positions
-        if self.law.bounded:  # The order of arrival is unknown.
-            values["position"] = rng.permutation(values["position"])
-        for name in likelihood.effects:
-            values[name] = rng.normal(0, np.sqrt(values[f"{name}_variance"]), n)
-        if likelihood.coefficients:
-            coefficients = likelihood.coefficients.values()
-            values["coefficient"] = np.array([priors.draw(x, rng) for x in coefficients])
-        return likelihood.anchored(values)
+    @double_precision
+    def draw_prior(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Every variable, drawn from its prior."""
+        (n, dim), values = self.shape, self.fixed | self.law.draw_values(rng, self.shape)
+        # The order of arrival is unknown.
+        values[self.law.name] = rng.permutation(self.law.arrive(rng, 0.0, n, dim, values).positions)
+        for law in self.likelihood.node_laws:
+            values |= law.draw_values(rng, (n,))
+            values[law.name] = law.draw(rng, (n,), values)
+        with pm.Model(model=None) as model:
+            for likelihood in self.likelihoods:
+                likelihood.variables({x: values[x] for x in likelihood.effects}, may_create=True)
+        variables = model.free_RVs + model.deterministics
+        drawn = pm.draw(variables, random_seed=rng, mode=INTERPRETED) if variables else []
+        return values | {variable.name: x for variable, x in zip(variables, drawn, strict=True)}

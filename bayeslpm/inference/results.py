@@ -1,4 +1,4 @@
-"""Draws, aligned and relabelled, as the DataTree that ArviZ reads."""
+"""Draws, aligned and relabelled, as the DataTree that ArviZ reads; and the verdict on them."""
 
 import json
 from typing import Any
@@ -6,42 +6,27 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayeslpm.alignment import Motion, align_draws
+from bayeslpm.components import Role
 from bayeslpm.inference.diagnostics import Diagnosis, diagnose
-from bayeslpm.inference.labels import BY_CLUSTER, relabel
-from bayeslpm.inference.posterior import Posterior, node_coordinate
-from bayeslpm.likelihood.formula import coefficient_name
-from bayeslpm.limits import require_count
-from bayeslpm.positions import Mixture
+from bayeslpm.inference.posterior import Posterior
 from bayeslpm.priors import Values
+from bayeslpm.runtime.limits import require_count
+from bayeslpm.spaces.alignment import Motion
 
-_MOVED = ("position", "cluster_mean")
-_DIMS = {
-    "position": ("node", "dim"),
-    "sociality": ("node",),
-    "sender": ("node",),
-    "receiver": ("node",),
-    "coefficient": ("covariate",),
-    "cluster_weight": ("cluster",),
-    "cluster_variance": ("cluster",),
-    "cluster_mean": ("cluster", "dim"),
-    "matrix": ("model_dim", "dim"),
-    "shift": ("dim",),
-}
+_MOTION_DIMS = {"matrix": ("model_dim", "dim"), "shift": ("dim",)}
 
 
 def tidy(posterior: Posterior, draws: Values) -> dict[str, np.ndarray]:
-    """The model's (draw, ...) values, with the coefficients last and the clusters relabelled."""
-    shown = dict(sorted(draws.items(), key=lambda item: item[0] == "coefficient"))
-    if isinstance(posterior.law, Mixture):
-        relabelled = relabel(posterior.law, with_fixed(posterior, shown))
-        shown |= {name: x for name, x in relabelled.items() if name in shown}
-    return shown
+    """The model's (draw, ...) values, relabelled. Vectors of likelihoods come after the rest."""
+    last = {x.name for likelihood in posterior.likelihoods for x in likelihood.blocks if x.dims}
+    shown = dict(sorted(draws.items(), key=lambda item: item[0] in last))
+    relabelled = posterior.law.relabel(with_fixed(posterior, shown))
+    return shown | {name: x for name, x in relabelled.items() if name in shown}
 
 
 def with_fixed(posterior: Posterior, draws: Values) -> dict[str, np.ndarray]:
     """`draws`, with each fixed parameter repeated beside them."""
-    count = len(draws["position"])
+    count = len(draws[posterior.law.name])
     fixed = {name: np.broadcast_to(x, (count, *x.shape)) for name, x in posterior.fixed.items()}
     return fixed | dict(draws)
 
@@ -61,10 +46,10 @@ def stacked(group: xr.DataTree | xr.Dataset, at_most: int | None = None) -> dict
     }
 
 
-def unaligned(draws: Values, alignment: Values) -> dict[str, np.ndarray]:
+def unaligned(posterior: Posterior, draws: Values, alignment: Values) -> dict[str, np.ndarray]:
     """`draws` in the frame of the position law."""
     motion = Motion(**alignment)
-    return {name: motion.undo(x) if name in _MOVED else x for name, x in draws.items()}
+    return {name: motion.undo(x) if posterior.block(name).moves else x for name, x in draws.items()}
 
 
 def longest_block(lengths: list[int]) -> tuple[list[int], int]:
@@ -76,10 +61,34 @@ def longest_block(lengths: list[int]) -> tuple[list[int], int]:
 def judge(
     posterior: Posterior, draws: Values, logp: np.ndarray, chains: int, divergent_share: float
 ) -> Diagnosis:
-    """The verdict on tidy draws, which run through each chain in turn."""
-    likelihood, chained = posterior.likelihood, by_chain(draws, chains)
-    watched = _watched_scalars(posterior, chained) | {"the log density": logp.reshape(chains, -1)}
-    return diagnose(likelihood.network, chained, watched, divergent_share, likelihood.signs)
+    """The verdict on every variable, by what no motion and no relabelling changes.
+
+    `draws` are tidy, and run through each chain in turn.
+    """
+    chained, space, labels = by_chain(draws, chains), posterior.space, posterior.labels
+    position = chained.pop(posterior.law.name)
+    scalars, local = dict[str, np.ndarray](), dict[str, np.ndarray]()
+    for name, x in chained.items():
+        block = posterior.block(name)
+        if block.role is Role.NODE:
+            local[name] = x
+        elif block.moves:
+            first, second = np.triu_indices(x.shape[2], 1)
+            local[f"the {space.separation_name}s within {name}"] = np.sort(
+                space.separation(x[:, :, first], x[:, :, second])
+            )
+        elif x.ndim == 2:
+            scalars |= {} if block.part_of else {name: x}
+        elif block.switches:
+            scalars |= {
+                f"{name} (rank {k + 1})": y for k, y in enumerate(np.sort(x).transpose(2, 0, 1))
+            }
+        else:
+            entries = labels.get(block.dims[0], range(x.shape[2]))
+            scalars |= {f"{name}[{entry}]": x[..., k] for k, entry in enumerate(entries)}
+    scalars = {name: x for name, x in scalars.items() if np.ptp(x) > 0}
+    scalars["the log density"] = logp.reshape(chains, -1)
+    return diagnose(posterior.likelihood.network, position, space, scalars, local, divergent_share)
 
 
 def as_json(report: Any) -> str:
@@ -87,38 +96,26 @@ def as_json(report: Any) -> str:
     return json.dumps(json.loads(json.dumps(report), parse_constant=lambda _: None))
 
 
-def _watched_scalars(posterior: Posterior, draws: Values) -> dict[str, np.ndarray]:
-    """Each free scalar's (chain, draw) values. Clusters are sorted, which ignores their labels."""
-    watched = {name: x for name, x in draws.items() if x.ndim == 2}
-    for k, name in enumerate(posterior.likelihood.coefficients):
-        watched.pop(coefficient_name(k), None)
-        watched[name] = draws["coefficient"][..., k]
-    for name in BY_CLUSTER:
-        if name in draws and draws[name].ndim == 3:
-            ranked = np.moveaxis(np.sort(draws[name]), -1, 0)
-            watched |= {f"{name} (rank {k + 1})": x for k, x in enumerate(ranked)}
-    return {name: x for name, x in watched.items() if np.ptp(x) > 0}
-
-
 def as_tree(posterior: Posterior, draws: Values, chains: int, statistics: Values) -> xr.DataTree:
     """`alignment` holds the motion that took each draw from the model's frame."""
-    likelihood, draws = posterior.likelihood, dict(draws)
-    count, _, dim = draws["position"].shape
-    if count == 1:
-        motion = Motion(np.eye(dim)[None], np.zeros((1, dim)))
-    else:
-        positive, _ = likelihood.link.signature(dim)
-        motion = align_draws(draws["position"], likelihood.link.translates, positive)
-        draws |= {x: motion(draws[x]) for x in _MOVED if x in draws}
-    labels = {"node": node_coordinate(likelihood.network), "covariate": likelihood.covariate_names}
+    position, dim, labels = draws[posterior.law.name], posterior.space.dim, posterior.labels
+    motion = Motion(np.eye(dim)[None], np.zeros((1, dim)))
+    if len(position) > 1:
+        motion = posterior.space.align(position)
+        draws = {name: motion(x) if posterior.block(name).moves else x for name, x in draws.items()}
 
-    def group(variables: Values) -> xr.Dataset:
+    def group(variables: Values, dims: dict[str, tuple[str, ...]]) -> xr.Dataset:
         named = {
-            name: (("chain", "draw", *_DIMS.get(name, ())[: x.ndim - 2]), x)
+            name: (("chain", "draw", *dims.get(name, ())[: x.ndim - 2]), x)
             for name, x in by_chain(variables, chains).items()
         }
         data = xr.Dataset(named, attrs={"inference_library": "bayeslpm"})
         return data.assign_coords({d: labels.get(d, np.arange(n)) for d, n in data.sizes.items()})
 
-    groups = {"posterior": draws, "alignment": vars(motion), "sample_stats": statistics}
-    return xr.DataTree.from_dict({name: group(x) for name, x in groups.items() if x})
+    groups = {
+        "posterior": group(draws, {name: block.dims for name, block in posterior.blocks.items()}),
+        "alignment": group(vars(motion), _MOTION_DIMS),
+    }
+    return xr.DataTree.from_dict(
+        groups | ({"sample_stats": group(statistics, {})} if statistics else {})
+    )

@@ -8,11 +8,11 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from bayeslpm.likelihood.caching import graph_key
-from bayeslpm.likelihood.loops import map_columns
-from bayeslpm.likelihood.strip import PADDING, Results, Strip
+from bayeslpm.kernel.caching import graph_key
+from bayeslpm.kernel.strip import Results, Strip
 from bayeslpm.links import DistanceLink, Link
-from bayeslpm.priors import Values, double_precision
+from bayeslpm.priors import Values
+from bayeslpm.runtime.precision import double_precision
 
 DISTANCES = np.concatenate([[0.0], np.geomspace(1e-6, 1e9, 3001)])
 
@@ -42,8 +42,7 @@ class LinkCurve:
 
     def _output(self, x: ArrayLike, row: int) -> np.ndarray:
         x = np.asarray(x, dtype=np.float64)
-        columns = np.concatenate([x.ravel(), np.zeros(PADDING)])[None]
-        return map_columns(self._strip.address, self._scalars, columns, 3)[row].reshape(x.shape)
+        return self._strip.outputs(self._scalars, x.reshape(1, -1), 3)[row].reshape(x.shape)
 
     def __call__(self, x: ArrayLike) -> np.ndarray:
         return expit(self.log_odds(x))

@@ -1,6 +1,7 @@
 """`Likelihood`: the distribution of a network's dyads, given positions and parameters."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,29 +14,35 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor import TensorVariable
 
 from bayeslpm import families, links
+from bayeslpm.components import Block, Scale
 from bayeslpm.covariates import Covariate, Dyadic
-from bayeslpm.io.convert import as_network
-from bayeslpm.likelihood.coefficients import Coefficients
-from bayeslpm.likelihood.curve import DISTANCES
-from bayeslpm.likelihood.design import Design, probe_pairs, refuse_collinear
-from bayeslpm.likelihood.formula import OFFSET, SOFTENING, PairFormula, coefficient_name
-from bayeslpm.likelihood.loops import PairTable, map_pairs
-from bayeslpm.likelihood.op import PairSum, sum_pairs
+from bayeslpm.data.network import Network
+from bayeslpm.data.reading.convert import as_network
+from bayeslpm.kernel.loops import PairTable, map_pairs, sum_pairs
+from bayeslpm.likelihood.design import Design
+from bayeslpm.likelihood.formula import SOFTENING, PairFormula
+from bayeslpm.likelihood.op import PairSum
+from bayeslpm.likelihood.regression import COEFFICIENT, OFFSET, Regression
 from bayeslpm.likelihood.variables import Variables
-from bayeslpm.limits import require_memory
 from bayeslpm.priors import (
     INTERPRETED,
-    Scale,
+    Parameter,
     Values,
     VariableFactory,
     as_input,
-    double_precision,
     is_fixed,
     typical,
 )
+from bayeslpm.runtime.limits import require_memory
+from bayeslpm.runtime.precision import double_precision
+from bayeslpm.terms import NodeEffects, NormalEffects, Term
+
+type Arrays = tuple[np.ndarray, np.ndarray]
+type Terms = Sequence[Covariate | Dyadic | Term]
 
 # Keeps the derivative of a distance finite, and zero, where two points coincide.
 NO_SOFTENING = 1e-200
+_RESERVED = (SOFTENING, OFFSET, COEFFICIENT, "position", "node", "dim", "chain", "draw")
 
 
 class Likelihood:
@@ -51,6 +58,7 @@ class Likelihood:
 
     With `sociality=True`, pass `sociality` (or `sender` and `receiver`, if directed). With
     covariates, you may pass the vector `coefficient`, in the order of `covariate_names`.
+    `suffix` ends the names of the variables that it makes.
     """
 
     @double_precision
@@ -61,125 +69,145 @@ class Likelihood:
         *,
         link: links.Link | None = None,
         family: families.Family | str = "bernoulli",
-        covariates: Sequence[Covariate | Dyadic] = (),
-        sociality: bool = False,
+        covariates: Terms = (),
+        sociality: bool | Parameter = False,
+        suffix: str = "",
     ) -> None:
         link = links.Logistic() if link is None else link
         if not isinstance(link, links.Link):
             raise TypeError(f"`link` must be a link such as links.Logistic(); got {link!r}.")
+        if odd := [x for x in covariates if not isinstance(x, Covariate | Dyadic | Term)]:
+            raise TypeError(f"{odd[0]!r} is not a covariate, such as Match('group').")
         self.network = network = as_network(data)
         if network.n_dyads < 1:
             raise ValueError("The network has no observed pair of nodes, so nothing to model.")
-        self.dim = link.resolve_dim(dim)
-        family = families.as_family(family)
+        self.dim, self.suffix = link.resolve_dim(dim), suffix
+        self.space, family = link.space(self.dim), families.as_family(family)
         family.check(network)
-        self.scale = family.scale(network)
-        self.position_scale = Scale(unit=self.scale.unit ** (1 / link.degree))
-        self.link, self.family = link.with_defaults(self.scale), family.with_defaults(self.scale)
-        effects = ("sender", "receiver") if network.directed else ("sociality",)
-        self.effects: tuple[str, ...] = effects if sociality else ()
-        self.design = design = Design(network, family, covariates)
-        self.covariate_names = design.names
-        self._check_link()
+        self.scale = scale = family.scale(network)
+        self.position_scale = Scale(unit=scale.unit ** (1 / link.degree))
+        self.link, self.family = link.with_defaults(scale), family.with_defaults(scale)
+        self.link.check()
+        self.regression = Regression(
+            [x for x in covariates if not isinstance(x, Term)], network, link, scale
+        )
+        self.covariate_names, self.coefficients = self.regression.names, self.regression.priors
+        own_terms = [x.with_defaults(scale) for x in covariates if isinstance(x, Term)]
+        self.terms = [
+            *[self.regression] * bool(self.coefficients),
+            *_effects(network, sociality, scale),
+            *own_terms,
+        ]
+        self.node_laws = [law for term in self.terms for law in term.node_laws]
+        self.effects = tuple(law.name for law in self.node_laws)
+        self._parts = [self.link, self.family, *own_terms]
+        self.parameters = {k: x for part in self._parts for k, x in part.parameters.items()}
+        names = [*_RESERVED, *self.effects, *(k for part in self._parts for k in part.parameters)]
+        if clash := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"The model already uses the name {clash[0]!r}; rename yours.")
+        self.sizes: dict[str, int | None] = {
+            k: x.sizes.get(k) for x in self._parts for k in x.parameters
+        }
+        self.sizes |= {COEFFICIENT: len(self.coefficients)} if self.coefficients else {}
+        self.sizes |= {OFFSET: None} if self.regression.has_offset else {}
+        self.design = Design(network, self.family, self.terms)
         self.formula = PairFormula(
-            self.link, self.family, self.dim, len(self.effects), design.combines, len(design.dyadic)
+            self.link, self.family, self.terms, self.design, self.dim, self.sizes
         )
-        self.parameters = self.link.parameters | self.family.parameters
-        if design.names:
-            self._refuse_collinear(link)
-        self.regression = Coefficients(design, link, self.scale)
-        self.coefficients = self.regression.priors
-
-    def _check_link(self) -> None:
-        link, names = self.link, self.link.parameters
-        taken = {SOFTENING, OFFSET, "position", "coefficient", "node", "dim", "chain", "draw"}
-        taken |= {*self.effects, *self.family.parameters}
-        if clash := taken & set(names):
-            raise ValueError(f"The model already uses the name {clash.pop()!r}; rename yours.")
-        if isinstance(link, links.Scaled) and not (
-            is_fixed(link.s) or is_fixed(names.get("tau", 1))
-        ):
-            raise ValueError("A free `s` and a free `tau` cannot be told apart; fix one.")
-        inner = link.link if isinstance(link, links.Scaled) else link
-        if isinstance(inner, links.Custom):
-            _check_custom(inner)
-
-    def _refuse_collinear(self, given_link: links.Link) -> None:
-        design = self.design
-        columns = self.covariate_values(probe_pairs(design))
-        free = [k for k, term in enumerate(design.terms) if not is_fixed(term.prior)]
-        centred = not given_link.has_given_intercept and any(x.center for x in design.terms)
-        has_constant = centred or not is_fixed(self.parameters.get("intercept", 0.0))
-        refuse_collinear([design.names[k] for k in free], columns[free], has_constant)
-
-    @double_precision
-    def covariate_values(self, pairs: np.ndarray) -> np.ndarray:
-        """x_ij as (covariate, pair)."""
-        columns = vectorize_graph(self.formula.covariates, self._pair_inputs(pairs))
-        return np.array(pytensor.function([], columns, mode=INTERPRETED)()).reshape(-1, len(pairs))
-
-    def mean_covariate_effect(self, values: Values) -> float:
-        """What the covariates add to the eta of an average pair."""
-        offsets = self.regression.means - self.regression.origins
-        return float(values["coefficient"] @ offsets) if self.coefficients else 0.0
-
-    def anchored(self, values: Values) -> dict[str, Any]:
-        """`values`, with the intercept moved from where its prior holds to covariates of zero."""
-        if not self.regression.anchors.any():
-            return dict(values)
-        shift = values["coefficient"] @ self.regression.anchors
-        return {**values, "intercept": values["intercept"] - shift}
+        if self.coefficients:
+            has_constant = self.regression.is_centred or self.link.has_free_intercept
+            self.regression.refuse_collinear(
+                self.covariate_values(self.design.probe_pairs()), has_constant
+            )
 
     @property
-    def signs(self) -> np.ndarray | None:
-        """Each coordinate's sign in an inner-product link; None for a link of distance."""
-        return (
-            None if self.link.translates else np.repeat([1.0, -1.0], self.link.signature(self.dim))
-        )
-
-    @property
-    def feature_units(self) -> np.ndarray:
-        """The units that the data give to a node's coordinates and effects."""
-        return np.repeat([self.position_scale.unit, self.scale.unit], [self.dim, len(self.effects)])
+    def blocks(self) -> list[Block]:
+        """The variables that are this likelihood's alone, under their names in a model."""
+        parts = [*self._parts, *[self.regression] * bool(self.coefficients)]
+        return [
+            replace(
+                x,
+                name=x.name + self.suffix,
+                dims=tuple(_suffixed(x.name, d, self.suffix) for d in x.dims),
+            )
+            for part in parts
+            for x in part.blocks(self.scale)
+        ]
 
     @cached_property
     def table(self) -> PairTable:
         return self.design.exact_table()
 
-    def _variables(self, given: Values, may_create: bool) -> tuple[dict[str, Any], set[str]]:
+    @double_precision
+    def covariate_values(self, pairs: np.ndarray) -> np.ndarray:
+        """x_ij as (covariate, pair)."""
+        formula = self.formula
+        columns = self.regression.columns(formula.ends[0], formula.ends[1], formula.ties[0].values)
+        features = pt.constant(np.pad(self.design.attributes, [(0, 0), (formula.n_free, 0)]))
+        columns = vectorize_graph(columns, self._pair_inputs(pairs, features))
+        return np.array(pytensor.function([], columns, mode=INTERPRETED)())
+
+    def start(self, network: Network, rng: np.random.Generator) -> dict[str, Any]:
+        """Where a search begins, for the parameters and for the terms' variables."""
+        values, regression = (
+            {name: typical(x) for name, x in self.parameters.items()},
+            self.regression,
+        )
+        values |= self.link.start(network.density) if self.family.sparse else {}
+        priors = zip(self.coefficients.values(), regression.by_default, strict=True)
+        values[COEFFICIENT] = slopes = np.array(
+            [0.0 if default else typical(x) for x, default in priors]
+        )
+        values |= {name: slopes[k] for name, k in regression.parts.items()}
+        if regression.anchors.any():
+            values[links.INTERCEPT] = values[links.INTERCEPT] - slopes @ regression.anchors
+        starts = {name + self.suffix: x for name, x in values.items()}
+        return starts | {
+            k: x for term in self.terms for k, x in term.start(network, self.scale, rng).items()
+        }
+
+    def variables(self, given: Values, may_create: bool) -> tuple[dict[str, Any], set[str]]:
         """Every parameter of the formula, and the names of those that need a gradient."""
-        allowed = [*self.parameters, *self.effects, *["coefficient"] * bool(self.coefficients)]
+        allowed = [*self.parameters, *self.effects, *[COEFFICIENT] * bool(self.coefficients)]
         if unknown := set(given) - set(allowed):
             raise TypeError(f"The model has no parameter {unknown.pop()!r}; it has {allowed}.")
-        names = list(map(coefficient_name, range(len(self.coefficients))))
-        coefficients = given.get("coefficient", list(self.coefficients.values()))
-        if not isinstance(coefficients, TensorVariable):
-            coefficients = list(coefficients)
-            if len(coefficients) != len(names):
+        sources = {name: [given.get(name, prior)] for name, prior in self.parameters.items()}
+        if self.coefficients:
+            slopes = given.get(COEFFICIENT, self.coefficients.values())
+            is_tensor = isinstance(slopes, TensorVariable)
+            sources[COEFFICIENT] = (
+                [slopes[k] for k in range(len(self.coefficients))] if is_tensor else list(slopes)
+            )
+            if len(sources[COEFFICIENT]) != len(self.coefficients):
                 raise ValueError(f"`coefficient` needs a value for each of {self.covariate_names}.")
-        sources = {name: given.get(name, prior) for name, prior in self.parameters.items()}
-        sources |= {name: coefficients[k] for k, name in enumerate(names)}
         lacking = {name for name in self.effects if name not in given}
         if not may_create:
-            unset = [name for name, x in sources.items() if isinstance(x, VariableFactory)]
-            lacking |= {"coefficient" if name in names else name for name in unset}
+            lacking |= {
+                k for k, x in sources.items() if any(isinstance(y, VariableFactory) for y in x)
+            }
         if lacking:
             raise TypeError(f"Pass a value for {', '.join(sorted(lacking))}.")
-        free = {name for name, source in sources.items() if not is_fixed(source)}
-        variables, regression = Variables(self, self.regression), self.regression
-        if names:
-            if may_create and "coefficient" not in given:
-                vector = variables.coefficient()
-            else:
-                vector = pt.stack([variables.scalar(name, sources[name]) for name in names])
-            sources |= {name: vector[k] for k, name in enumerate(names)}
-            if OFFSET in self.formula.parameters:
-                sources[OFFSET] = -(vector * as_input(regression.origins)).sum()
-                free |= {OFFSET}
-            elif regression.anchors.any() and "intercept" not in given:
-                sources["intercept"] = variables.intercept(sources["intercept"], vector)
-        values = {name: variables.scalar(name, source) for name, source in sources.items()}
-        return {SOFTENING: _data(SOFTENING, np.array(NO_SOFTENING)), **values}, free
+        free = {name for name, x in sources.items() if not all(map(is_fixed, x))}
+        make, regression, values = (
+            Variables(self, self.regression, self.suffix),
+            self.regression,
+            {},
+        )
+        if slopes := sources.pop(COEFFICIENT, None):
+            parts = (make.parameter(f"{COEFFICIENT}_{k}", x) for k, x in enumerate(slopes))
+            own = may_create and COEFFICIENT not in given
+            values[COEFFICIENT] = vector = make.coefficient() if own else pt.stack(list(parts))
+            if regression.has_offset:
+                values[OFFSET] = -(vector * as_input(regression.origins)).sum()
+                free.add(OFFSET)
+            elif regression.anchors.any() and links.INTERCEPT not in given:
+                values[links.INTERCEPT] = make.intercept(*sources.pop(links.INTERCEPT), vector)  # type: ignore[call-arg]
+        values |= {
+            name: make.parameter(name, x, self.sizes[name]) for name, (x,) in sources.items()
+        }
+        softening = _data(SOFTENING, np.array(NO_SOFTENING))
+        softening.tag.softens = True  # A search finds it by this, and raises it.
+        return {SOFTENING: softening, **values}, free
 
     def _by_node(self, values: Any) -> TensorVariable:
         """A tensor in the order of the nodes; a table is joined by label."""
@@ -193,7 +221,7 @@ class Likelihood:
         if len(shape) != 2 or shape[0] not in (None, n) or shape[1] not in (None, self.dim):
             raise ValueError(f"`position` must have shape {(n, self.dim)}; got {shape}.")
         parts = [position, *(self._by_node(given[name])[:, None] for name in self.effects)]
-        if self.design.combines:
+        if self.design.node_data:
             parts.append(_data("attributes", self.design.attributes))
         features = pt.concatenate(parts, axis=1)
         # The loops do not check their indices, so the shape must be right.
@@ -203,24 +231,36 @@ class Likelihood:
     def __call__(self, position: Any, **parameters: Any) -> TensorVariable:
         """The log-likelihood as a PyTensor scalar; each observed dyad counts once."""
         in_model = pm.Model.get_context(error_if_none=False) is not None
-        return self._fused(position, parameters, *self._variables(parameters, in_model))
+        return self._fused(position, parameters, *self.variables(parameters, in_model))
 
     def _fused(self, position: Any, given: Values, values: Values, free: set[str]) -> Any:
-        vector = pt.stack([values[name] for name in self.formula.parameters]).astype("float64")
-        table = [_data(name, array) for name, array in self.table._asdict().items()]
-        total, *_ = PairSum(self.formula, free)(
-            self._node_features(position, given), vector, *table
+        parts = [pt.atleast_1d(values[name]).astype("float64") for name in self.formula.parameters]
+        data = [
+            _data(name, x)
+            for name, x in {"single": np.array(False), **self.table._asdict()}.items()
+        ]
+        vector = pt.specify_shape(
+            pt.concatenate(parts), len(self.formula.scalars) - len(self.formula.first)
         )
-        if self.family.log_constant(pt.dvector(), values) is None:
+        total, *_ = PairSum(self.formula, free)(self._node_features(position, given), vector, *data)
+        by_tie = {
+            name: _data(name, x.values_at(self.network.edges))
+            for name, x in self.family.pair_data(self.network).items()
+        }
+        if self.family.log_constant(pt.dvector(), {**values, **by_tie}) is None:
             return total
-        levels, counts = np.unique(self.network.weights, return_counts=True)
-        constants = self.family.log_constant(_data("levels", levels), values)
+        # Without data by pair, equal values have equal constants.
+        weights = self.network.weights
+        levels, counts = (
+            (weights, np.ones(len(weights))) if by_tie else np.unique(weights, return_counts=True)
+        )
+        constants = self.family.log_constant(_data("levels", levels), {**values, **by_tie})
         return total + (_data("counts", counts.astype(np.float64)) * constants).sum()
 
     @double_precision
     def value(self, position: Any, **parameters: Any) -> float:
         """The log-likelihood at numeric values."""
-        values, _ = self._variables(parameters, may_create=False)
+        values, _ = self.variables(parameters, may_create=False)
         return float(self._fused(position, parameters, values, set()).eval(mode=INTERPRETED))
 
     @double_precision
@@ -228,86 +268,104 @@ class Likelihood:
         """Add the dyads to the current model as an ordinary observed variable, without the Op."""
         remedy = "Use the fused likelihood."
         require_memory(100 * self.dim * self.network.n_dyads, "A variable for every dyad", remedy)
-        values, _ = self._variables(parameters, may_create=True)
-        pairs = self.network.observed_dyads()
+        values, _ = self.variables(parameters, may_create=True)
+        pairs, model = self.network.observed_dyads(), pm.modelcontext(None)
         inputs = self._pair_inputs(pairs, self._node_features(position, parameters))
-        inputs |= {x: values[key] for key, x in self.formula.parameters.items()}
+        for key, scalars in self.formula.parameters.items():
+            inputs |= {
+                x: values[key][k] if self.sizes.get(key) else values[key]
+                for k, x in enumerate(scalars)
+            }
         eta = vectorize_graph(self.formula.eta, inputs)
-        model = pm.modelcontext(None)
-        dims = f"{name}_dyad" if "dyad" in model.coords else "dyad"
-        model.add_coord(dims, range(len(pairs)))
-        observed = self.design.response(pairs)
-        return self.family.observe(name, eta, values, observed=observed, dims=dims)
+        model.add_coord(
+            dims := f"{name}_dyad" if "dyad" in model.coords else "dyad", range(len(pairs))
+        )
+        values |= self.design.data_at(pairs)
+        return self.family.observe(
+            name, eta, values, observed=self.design.response(pairs), dims=dims
+        )
 
-    def _pair_inputs(self, pairs: np.ndarray, features: Any = None) -> dict[Any, TensorVariable]:
+    def _pair_inputs(
+        self, pairs: np.ndarray, features: TensorVariable
+    ) -> dict[Any, TensorVariable]:
         """A vector over `pairs` for each scalar input of the formula that varies by pair."""
-        formula = self.formula
-        if features is None:
-            features = pt.constant(np.pad(self.design.attributes, [(0, 0), (formula.n_free, 0)]))
-        dyadic = self.design.pair_values(pairs)[2:]
-        inputs = dict(zip(formula.dyadic, map(as_input, dyadic), strict=True))
+        formula, data = self.formula, self.design.data_at(pairs).values()
+        inputs = dict(zip(formula.ties[0].data, map(as_input, data), strict=True))
         for end, nodes in zip((formula.first, formula.second), pairs.T, strict=True):
             index = _data(None, nodes.copy())
             inputs |= {x: features[:, k][index] for k, x in enumerate(end)}
         return inputs
 
-    def arrays(self, draws: Values) -> tuple[np.ndarray, np.ndarray]:
+    def arrays(self, draws: Values) -> Arrays:
         """The loops' (draw, node, feature) and (draw, parameter) arrays."""
-        position = draws["position"]
-        attributes = self.design.attributes
+        position, attributes = draws["position"], self.design.attributes
         attributes = np.broadcast_to(attributes, (len(position), *attributes.shape))
         effects = [draws[name][..., None] for name in self.effects]
-        scalars = [draws.get(name, fixed) for name, fixed in self.parameters.items()]
-        scalars += list(draws["coefficient"].T) if self.coefficients else []
-        if OFFSET in self.formula.parameters:
-            scalars.append(-draws["coefficient"] @ self.regression.origins)
-        columns = np.broadcast_arrays(np.full(len(position), NO_SOFTENING), *scalars)
-        features = np.concatenate([position, *effects, attributes], axis=2)
-        return np.ascontiguousarray(features), np.column_stack(columns)
+        values = {
+            name: draws.get(name + self.suffix, self.parameters.get(name)) for name in self.sizes
+        }
+        if self.regression.has_offset:
+            values[OFFSET] = -values[COEFFICIENT] @ self.regression.origins
+        columns = [np.full(len(position), NO_SOFTENING)]
+        for name, size in self.sizes.items():
+            columns.append(
+                np.broadcast_to(values[name], (len(position), size) if size else len(position))
+            )
+        return np.ascontiguousarray(
+            np.concatenate([position, *effects, attributes], axis=2)
+        ), np.column_stack(columns)
 
-    def node_effects(self, values: Values) -> tuple[np.ndarray, np.ndarray] | None:
-        """What each node adds to eta as the first end of a pair, and as the second."""
-        return (values[self.effects[0]], values[self.effects[-1]]) if self.effects else None
+    def arrays_at(self, point: Values) -> Arrays:
+        """`arrays` of one draw."""
+        return self.arrays({name: np.asarray(x)[None] for name, x in point.items()})
+
+    def by_end(self, point: Values) -> tuple[np.ndarray, np.ndarray] | None:
+        """What each node adds to eta at a tie's start, and at its end, in the terms that say so."""
+        parts = [x for term in self.terms if (x := term.by_end(point)) is not None]
+        return (sum(x[0] for x in parts), sum(x[1] for x in parts)) if parts else None  # type: ignore[return-value]
+
+    def mean_covariate_effect(self, point: Values) -> float:
+        """What the covariates add to the eta of an average pair."""
+        offsets = self.regression.means - self.regression.origins
+        return float(point[COEFFICIENT] @ offsets) if self.coefficients else 0.0
 
     def pointwise(
-        self,
-        quantity: str,
-        arrays: tuple[np.ndarray, np.ndarray],
-        pairs: np.ndarray,
-        y: np.ndarray | float = 0.0,
+        self, quantity: str, arrays: Arrays, pairs: np.ndarray, y: np.ndarray | float = 0.0
     ) -> np.ndarray:
         """`eta`, `mean` or `log_probability` of `y`, as (draw, pair). Sorted pairs run fastest."""
-        address = self.formula.pointwise(quantity).address
-        rows = np.array(pairs, dtype=np.int32, order="C")
-        return map_pairs(address, *arrays, rows, self.design.pair_values(pairs, y))
+        address, values = self.formula.pointwise(quantity).address, self.design.tie_values(pairs, y)
+        if self.family.dependent:
+            values = np.concatenate([values, self.design.observed_values(pairs[:, ::-1])])
+        return map_pairs(address, *arrays, np.array(pairs, dtype=np.int32, order="C"), values)
 
     def information(self, point: Values, table: PairTable | None = None) -> np.ndarray:
         """How sharply the data pin each node's coordinates and effects, the others held fixed."""
-        features, parameters = self.arrays({name: np.asarray(x)[None] for name, x in point.items()})
+        (features,), (parameters,) = self.arrays_at(point)
         # Unsoftened, the curvature at coincident points has no direction.
-        parameters[0, 0] = 1e-4 * self.position_scale.unit**2
-        strip, n_free = self.formula.information(), self.formula.n_free
-        table = self.table if table is None else table
-        _, by_node = sum_pairs([strip, strip], features[0], n_free, parameters[0], table)
-        most = 1e12 / self.feature_units**2
-        return np.fmin(np.nan_to_num(by_node[:, :n_free]).clip(0), most)
+        parameters[0] = 1e-4 * self.position_scale.unit**2
+        _, by_node = sum_pairs(
+            self.formula.information(), table or self.table, features, parameters
+        )
+        units = np.repeat(
+            [self.position_scale.unit, self.scale.unit], [self.dim, len(self.effects)]
+        )
+        return np.fmin(np.nan_to_num(by_node[:, : len(units)]).clip(0), 1e12 / units**2)
+
+
+def _suffixed(name: str, dim: str, suffix: str) -> str:
+    return dim.replace(name, name + suffix) if dim.startswith(name) else dim + suffix
+
+
+def _effects(network: Network, sociality: bool | Parameter, scale: Scale) -> list[Term]:
+    if not sociality:
+        return []
+    variance = None if isinstance(sociality, bool | np.bool_) else sociality
+    names = ("sender", "receiver") if network.directed else ("sociality",)
+    return [
+        NodeEffects(tuple(NormalEffects(name, variance).with_defaults(scale) for name in names))
+    ]
 
 
 def _data(name: str | None, array: np.ndarray) -> TensorVariable:
     """Data as a run-time input of any size, so that compiled code serves every network."""
     return pytensor.shared(array, name=name, borrow=True)
-
-
-def _check_custom(link: links.Custom) -> None:
-    x, values = pt.dscalar(), {name: as_input(typical(p)) for name, p in link.parameters.items()}
-    formula = pt.as_tensor(link.formula(x, **values))
-    distances = DISTANCES[DISTANCES < 100][::10]
-    with np.errstate(all="ignore"):
-        results = vectorize_graph(formula, {x: pt.constant(distances)}).eval(mode=INTERPRETED)
-    results = np.broadcast_to(results, distances.shape)
-    wrong = np.isnan(results) | ((link.gives == "probability") & ((results < 0) | (results > 1)))
-    if wrong.any():
-        raise ValueError(
-            f"The custom link gives {results[wrong][0]:.3g} at distance {distances[wrong][0]:.3g}, "
-            "but a probability must lie in [0, 1]. Correct the formula or its parameters."
-        )

@@ -1,64 +1,46 @@
 """The fused likelihood as one PyTensor Op: the value and its gradient from one pass."""
 
-from collections.abc import Collection, Sequence
-from itertools import chain
+from collections.abc import Collection
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from llvmlite import binding
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
+from bayeslpm.kernel.loops import Kernel, PairTable, chunk_function, sum_pairs
+from bayeslpm.kernel.pointers import address_of, call
 from bayeslpm.likelihood.formula import PairFormula
-from bayeslpm.likelihood.loops import PairTable, sum_chunk
-from bayeslpm.likelihood.strip import Strip, address_of
-from bayeslpm.parallel import cores_allowed, thread_map
 
-
-def sum_pairs(
-    strips: Sequence[Strip],
-    features: np.ndarray,
-    n_free: int,
-    parameters: np.ndarray,
-    table: PairTable,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Add up the chunks in order, so that the result is the same on any number of threads."""
-    fast, careful = (strip.address for strip in strips)
-    features, parameters = np.ascontiguousarray(features), np.ascontiguousarray(parameters)
-
-    def sum_batch(batch: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        return [sum_chunk(fast, careful, features, n_free, parameters, table, k) for k in batch]
-
-    count = len(table.layout) - 2
-    batches = np.array_split(np.arange(count), min(count, cores_allowed()))
-    chunks = chain.from_iterable(thread_map(sum_batch, batches))
-    sums, by_node = next(chunks)
-    for more_sums, more_by_node in chunks:
-        sums += more_sums
-        by_node += more_by_node
-    return sums, by_node
+_VERSION = sha256(Path(__file__).read_bytes()).hexdigest()[:16]
 
 
 class PairSum(Op):
-    """(features, parameters, *table) -> the log-likelihood and its two gradients."""
+    """(features, parameters, single, *table) -> the log-likelihood and its two gradients.
+
+    With `single`, the sum is tried in single precision first.
+    """
 
     __props__ = ("key", "free")
 
     def __init__(self, formula: PairFormula, free: Collection[str]) -> None:
         self.formula, self.key, self.free = formula, formula.key, tuple(sorted(free))
 
-    @property
-    def strips(self) -> tuple[Strip, Strip]:
-        return self.formula.gradient(self.free)
+    def kernel(self, single: bool) -> Kernel:
+        return self.formula.gradient(self.free, single)
 
     def make_node(self, *inputs: Variable) -> Apply:
         return Apply(self, list(inputs), [pt.dscalar(), pt.dmatrix(), pt.dvector()])
 
     def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
-        features, parameters, *table = inputs
-        n_free = self.formula.n_free
-        sums, by_node = sum_pairs(self.strips, features, n_free, parameters, PairTable(*table))
+        features, parameters, single, *table = inputs
+        sums, by_node = sum_pairs(
+            self.kernel(bool(single)), PairTable(*table), features, parameters
+        )
         outputs[0][0], outputs[1][0], outputs[2][0] = np.asarray(sums[0]), by_node, sums[1:]
 
     def infer_shape(self, *arguments: Any) -> list[Any]:
@@ -80,19 +62,39 @@ class PairSum(Op):
 
 @register_funcify_and_cache_key(PairSum)
 def _in_numba(op: PairSum, node: Apply | None = None, **_: Any) -> tuple[Any, str]:
-    fast, careful = (strip.symbol for strip in op.strips)
-    n_free = op.formula.n_free
+    """For PyMC's own tools, in double precision. Code that they cache finds ours by symbol."""
+    kernel = op.kernel(single=False)
+    key, n_free = f"bayeslpm_{op.key}_{'_'.join(op.free)}_{_VERSION}", kernel.n_free
+    fast, careful, add_chunk = symbols = tuple(f"{key}_{k}" for k in range(3))
+    for symbol, address in zip(symbols, (*kernel[1:3], chunk_function().address), strict=True):
+        binding.add_symbol(symbol, address)
 
     @numba_njit(fastmath=False)
-    def pair_sum(features: np.ndarray, parameters: np.ndarray, *arrays: np.ndarray) -> Any:
-        table = PairTable(*arrays)
+    def pair_sum(features: np.ndarray, parameters: np.ndarray, _: Any, *table: np.ndarray) -> Any:
         features, parameters = np.ascontiguousarray(features), np.ascontiguousarray(parameters)
-        strips = address_of(fast), address_of(careful)
-        sums, by_node = sum_chunk(*strips, features, n_free, parameters, table, 0)
-        for chunk in range(1, len(table.layout) - 2):
-            more = sum_chunk(*strips, features, n_free, parameters, table, chunk)
-            sums += more[0]
-            by_node += more[1]
+        rows, columns, starts, entries, values, chunks = table
+        job = np.array(
+            (
+                (np.int64(rows.ctypes.data), len(rows), 0, 0),
+                (np.int64(columns.ctypes.data), len(columns), 0, 0),
+                (np.int64(starts.ctypes.data), len(starts), 0, 0),
+                (np.int64(entries.ctypes.data), len(entries), 0, 0),
+                (np.int64(values.ctypes.data), values.shape[0], values.shape[1], values.shape[2]),
+                (np.int64(chunks.ctypes.data), len(chunks), 0, 0),
+                (0, address_of(fast), address_of(careful), n_free),
+            )
+        )
+        (n, width), sums, by_node = (
+            features.shape,
+            np.zeros(1 + len(parameters)),
+            np.zeros(features.shape),
+        )
+        for k in range(len(chunks) - 2):
+            call(
+                0,
+                address_of(add_chunk),
+                (job, k, n, width, len(parameters), features, parameters, sums, by_node),
+            )
         return np.array(sums[0]), by_node, sums[1:]
 
-    return pair_sum, fast
+    return pair_sum, key

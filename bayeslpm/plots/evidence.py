@@ -31,16 +31,10 @@ def link(fit: Fit, *, ax: Axes | None = None) -> Axes:
     weights = np.repeat(np.divide(totals, np.maximum(counts, 1)), counts)
     position = fit.draws(100)["position"]
     first, second = position[:, pairs[:, 0]], position[:, pairs[:, 1]]
-    if likelihood.link.translates:
-        x, name = np.linalg.norm(first - second, axis=-1), "distance"
-    else:
-        x = (first * second) @ likelihood.signs
-        name = "inner product"
+    x, name = likelihood.space.separation(first, second), likelihood.space.separation_name
     among_ties = x[:, : len(tied)] if len(tied) else x
     low, high = np.quantile(among_ties, [0.002, 0.998])
-    ends = np.linspace(
-        low, high + 0.3 * (high - low) * likelihood.link.translates + 1e-9, _BINS + 1
-    )
+    ends = np.linspace(low, high + 0.3 * (high - low) * likelihood.space.metric + 1e-9, _BINS + 1)
 
     def binned(values: np.ndarray) -> pd.DataFrame:
         rows = zip(x, np.broadcast_to(values, x.shape), strict=True)

@@ -11,8 +11,8 @@ from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.transforms import Bbox
 
+from bayeslpm.data.network import Network
 from bayeslpm.fit import Fit
-from bayeslpm.network import Network
 from bayeslpm.plots.style import BLUE, GREY, RED, one_panel, panels, plain
 
 _MOST_EDGES, _MOST_LABELS, _MOST_REGIONS = 20_000, 40, 600

@@ -1,7 +1,8 @@
 """Position laws. One object is both the prior of a model and the generator of a simulation."""
 
-from bayeslpm.positions.exchangeable import Ball, Gaussian, Mixture, Sampled
+from bayeslpm.positions.exchangeable import Ball, Gaussian, Sampled
 from bayeslpm.positions.law import Arrivals, PositionLaw
+from bayeslpm.positions.mixture import Mixture
 from bayeslpm.positions.windows import HalfLine, Rectangular, Window
 
 __all__ = [

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,10 +12,10 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy import special
 
-from bayeslpm.priors import Component, Values, draw
+from bayeslpm.components import Block, Role, Scale
+from bayeslpm.positions.node_law import NodeLaw
+from bayeslpm.priors import Values
 from bayeslpm.transforms import Region
-
-DIMS = ("node", "dim")
 
 
 @dataclass(frozen=True)
@@ -35,41 +36,45 @@ class Arrivals:
         return Arrivals(*(np.concatenate([x, vars(later)[name]]) for name, x in vars(self).items()))
 
 
-class PositionLaw(Component):
-    """The base of all position laws. Nodes arrive in time at unit rate."""
+class PositionLaw(NodeLaw):
+    """The base of all position laws. A subclass declares parameters, and writes `distribution`.
 
+    In a simulation, nodes arrive in time at unit rate.
+    """
+
+    name, prefix, dims = "position", "position_", ("node", "dim")
     bounded: ClassVar[bool] = False
     """Whether the law is uniform on a region. Inference then moves in the region's own units."""
 
     def check_dim(self, dim: int) -> None:
         """Refuse a dimension in which the law does not exist."""
 
-    def create(self, n: int, dim: int, closed: bool) -> TensorVariable:
-        """Add `position` to the current model. With `closed`, it can touch the boundary."""
-        raise ValueError(f"{self!r} can be simulated but not fitted; choose another law.")
-
     def start(self, layout: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Values of the law's variables that put the nodes near `layout`."""
-        raise NotImplementedError
+        """Values that put the nodes near `layout`. Others begin at the centres of their priors."""
+        return {self.name: layout}
 
-    def log_density(self, z: np.ndarray, values: Values) -> np.ndarray:
-        """The log density of one more node at each row of `z`, up to a constant."""
-        raise NotImplementedError
+    def relabel(self, draws: Values) -> dict[str, np.ndarray]:
+        """The blocks whose labels switch, put in one order over all (draw, ...) `draws`."""
+        return {}
 
-    def draw_values(self, rng: np.random.Generator, dim: int) -> dict[str, np.ndarray]:
-        """The law's parameters, drawn from their priors."""
-        return {name: draw(prior, rng) for name, prior in self.parameters.items()}
+    def memberships(self, draws: Values) -> Iterator[np.ndarray]:
+        """The (node, cluster) probabilities under each draw in turn."""
+        raise ValueError("Clusters need a model with positions=positions.Mixture(k).")
 
-    def draw(self, rng: np.random.Generator, n: int, dim: int, values: Values) -> np.ndarray:
-        """Independent positions."""
-        raise NotImplementedError
+    def node_columns(self, draws: Callable[[], Values]) -> dict[str, np.ndarray]:
+        """What the law adds to `fit.nodes`."""
+        return {}
+
+    def time_of(self, values: Values, n: int) -> float:
+        """When the last of n nodes arrived."""
+        return float(n)
 
     def arrive(
         self, rng: np.random.Generator, after: float, n: int, dim: int, values: Values
     ) -> Arrivals:
         """The first `n` nodes to arrive later than the time `after`."""
         times = after + rng.exponential(size=n).cumsum()
-        return Arrivals(times, self.draw(rng, n, dim, values), times)
+        return Arrivals(times, self.draw(rng, (n, dim), values), times)
 
     def bound(self, n: int, dim: int, failure: float = 0.01) -> float:
         """G(n): a radius that holds all n positions, except with probability `failure`."""
@@ -87,32 +92,47 @@ def uniform_in_ball(rng: np.random.Generator, n: int, dim: int) -> np.ndarray:
     return directions * radii / np.linalg.norm(directions, axis=1, keepdims=True)
 
 
-def uniform_positions(n: int, dim: int, region: Region, centre: Any, radius: Any) -> TensorVariable:
-    """Add `position`, uniform on a ball or a cube, to the current model.
+class UniformLaw(PositionLaw):
+    """Uniform on a ball or, for a `cube`, on that. Its parameters have a proper joint mode."""
 
-    A closed region serves a search for the mode, whose density leaves out the region's size:
-    otherwise every node would gain from shrinking it to a point.
-    """
-    log_volume = dim / 2 * np.log(np.pi) - special.gammaln(dim / 2 + 1)
-    log_volume = dim * np.log(2) if region.cube else log_volume
+    bounded = True
+    cube: ClassVar[bool]
 
-    def logp(z: TensorVariable, centre: TensorVariable, radius: TensorVariable) -> TensorVariable:
-        inside = region.norm((z - centre) / radius).max(axis=-1) <= 1 + 1e-12
-        log_size = 0 if region.closed else pt.log(radius).sum(axis=-1)
-        return pt.switch(inside, -log_volume - log_size, -np.inf)
+    def region(self, values: Values, dim: int) -> tuple[Any, Any]:
+        """The centre and the radius."""
+        raise NotImplementedError
 
-    def random(centre: np.ndarray, radius: np.ndarray, rng: Any, size: Any) -> np.ndarray:
-        unit = rng.uniform(-1, 1, (n, dim)) if region.cube else uniform_in_ball(rng, n, dim)
-        return centre + radius * unit
+    def distribution(self, values: Values, shape: tuple[int, ...]) -> TensorVariable:
+        (n, dim), norm = shape, Region(self.cube, closed=False).norm
+        log_volume = dim / 2 * np.log(np.pi) - special.gammaln(dim / 2 + 1)
+        log_volume = dim * np.log(2) if self.cube else log_volume
 
-    return pm.CustomDist(
-        "position",
-        centre * pt.ones(dim),
-        radius * pt.ones(dim),
-        logp=logp,
-        random=random,
-        support_point=lambda rv, size, centre, radius: centre + radius * scattered(n, dim),
-        signature="(d),(d)->(d)",
-        default_transform=region,
-        dims=DIMS,
-    )
+        def logp(z: Any, centre: Any, radius: Any) -> TensorVariable:
+            inside = norm((z - centre) / radius).max(axis=-1) <= 1 + 1e-12
+            return pt.switch(inside, -log_volume - pt.log(radius).sum(axis=-1), -np.inf)
+
+        def random(centre: np.ndarray, radius: np.ndarray, rng: Any, size: Any) -> np.ndarray:
+            unit = rng.uniform(-1, 1, shape) if self.cube else uniform_in_ball(rng, n, dim)
+            return centre + radius * unit
+
+        return pm.CustomDist.dist(
+            *(x * pt.ones(dim) for x in self.region(values, dim)),
+            logp=logp,
+            random=random,
+            support_point=lambda rv, size, centre, radius: centre + radius * scattered(n, dim),
+            signature="(d),(d)->(d)",
+            shape=shape,
+        )
+
+    def transform(self, closed: bool) -> dict[str, Any]:
+        return {"default_transform": Region(self.cube, closed)}
+
+    def create(self, shape: tuple[int, ...], closed: bool = False) -> TensorVariable:
+        position = super().create(shape, closed)
+        if closed:  # A search leaves the region's size out, or it would shrink to a point.
+            pm.Potential("without_size", shape[0] * pt.log(position.owner.inputs[-1]).sum())
+        return position
+
+    def blocks(self, scale: Scale) -> list[Block]:
+        own, *others = super().blocks(scale)
+        return [own, *(replace(x, role=Role.GLOBAL) for x in others)]

@@ -13,25 +13,38 @@ from scipy import special
 from scipy.linalg import expm
 from scipy.optimize import minimize
 
-from bayeslpm.limits import require_memory
-from bayeslpm.positions.law import Arrivals, PositionLaw, uniform_positions
+from bayeslpm.components import Block, Scale
+from bayeslpm.positions.law import Arrivals, PositionLaw, UniformLaw
 from bayeslpm.priors import Values, as_input
-from bayeslpm.transforms import Region
+from bayeslpm.runtime.limits import require_memory
 
 
-class _GrowingBox(PositionLaw):
+class _GrowingBox(UniformLaw):
     """With the order unknown, T ~ Gamma(n + 1) and positions are uniform on the box at time T."""
 
-    bounded = True
+    cube = True
 
     def box(self, t: Any, dim: int, number: Callable[[float], Any] = float) -> tuple[Any, Any]:
         """The centre and half-width of the box at time t. `number` wraps the law's constants."""
         raise NotImplementedError
 
-    def create(self, n: int, dim: int, closed: bool) -> TensorVariable:
-        horizon = pm.Gamma("horizon", alpha=as_input(n + 1), beta=1)
-        region = Region(cube=True, closed=closed)
-        return uniform_positions(n, dim, region, *self.box(horizon, dim, as_input))
+    def variables(self, shape: tuple[int, ...]) -> dict[str, TensorVariable]:
+        return {"horizon": pm.Gamma("horizon", alpha=as_input(shape[0] + 1), beta=1)}
+
+    def region(self, values: Values, dim: int) -> tuple[Any, Any]:
+        return self.box(values["horizon"], dim, as_input)
+
+    def blocks(self, scale: Scale) -> list[Block]:
+        return [*super().blocks(scale), Block("horizon")]
+
+    def draw_values(
+        self, rng: np.random.Generator, shape: tuple[int, ...]
+    ) -> dict[str, np.ndarray]:
+        return {}  # A simulation finds the horizon as its nodes arrive.
+
+    def time_of(self, values: Values, n: int) -> float:
+        # The horizon is the next node's arrival, on average one unit after the last one's.
+        return float(values["horizon"]) - 1
 
     def start(self, layout: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         square = _square_up(layout - layout.mean(axis=0))
@@ -39,14 +52,6 @@ class _GrowingBox(PositionLaw):
         horizon = np.array(len(layout) + 1.0)
         centre, half_width = self.box(horizon, layout.shape[1])
         return {"position": centre + half_width * unit.clip(-0.98, 0.98), "horizon": horizon}
-
-    def log_density(self, z: np.ndarray, values: Values) -> np.ndarray:
-        centre, half_width = self.box(values["horizon"], z.shape[-1])
-        return np.where(np.abs(z - centre).max(axis=-1) <= half_width, 0, -np.inf)
-
-    def draw(self, rng: np.random.Generator, n: int, dim: int, values: Values) -> np.ndarray:
-        centre, half_width = self.box(values["horizon"], dim)
-        return centre + half_width * rng.uniform(-1, 1, (n, dim))
 
     def bound(self, n: int, dim: int, failure: float = 0.01) -> float:
         return float(np.sqrt(dim) * sum(self.box(special.gammainccinv(n, failure), dim)))

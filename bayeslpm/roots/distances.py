@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from bayeslpm.alignment import best_rotation
-from bayeslpm.limits import require_count, require_memory
 from bayeslpm.roots.distribution import GraphRootDistribution
 from bayeslpm.roots.embedding import Embedding, embed
+from bayeslpm.runtime.limits import require_count, require_memory
+from bayeslpm.spaces.alignment import best_rotation
 
 _COARSE_POINTS, _MOST_BLOCKS = 150, 6
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslpm.alignment import canonical_map
-from bayeslpm.limits import require_count, require_memory
-from bayeslpm.network import Network, blank_network
-from bayeslpm.parallel import Seed
+from bayeslpm.data.network import Network, blank_network
+from bayeslpm.runtime.limits import require_count, require_memory
+from bayeslpm.runtime.parallel import Seed
+from bayeslpm.spaces.alignment import canonical_map
 
 type Graphon = Callable[[np.ndarray, np.ndarray], ArrayLike]
 

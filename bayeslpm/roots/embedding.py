@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslpm.io.convert import as_network
-from bayeslpm.limits import require_count
-from bayeslpm.network import Network
+from bayeslpm.data.network import Network
+from bayeslpm.data.reading.convert import as_network
+from bayeslpm.data.spectral import extreme_eigenpairs, signed_embedding
 from bayeslpm.roots.distribution import GraphRootDistribution
-from bayeslpm.spectral import extreme_eigenpairs, signed_embedding
+from bayeslpm.runtime.limits import require_count
 
 MOST_DIMENSIONS = 256
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import brentq
 
+from bayeslpm.data.network import Network, blank_network
 from bayeslpm.likelihood import LinkCurve
-from bayeslpm.limits import MAX_NODES
 from bayeslpm.links import DistanceLink
-from bayeslpm.network import Network, blank_network
-from bayeslpm.parallel import Seed
 from bayeslpm.positions import Arrivals
+from bayeslpm.runtime.limits import MAX_NODES
+from bayeslpm.runtime.parallel import Seed
 from bayeslpm.simulation.growth import add_ties
 
 _LARGEST_LOG_CUTOFF = 80.0

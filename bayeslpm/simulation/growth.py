@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from bayeslpm import links
-from bayeslpm.interrupts import interruptible
+from bayeslpm.components import Scale
+from bayeslpm.data.network import Network, blank_network
 from bayeslpm.likelihood import Likelihood
-from bayeslpm.limits import MAX_NODES, require_count, require_memory
-from bayeslpm.network import Network, blank_network
-from bayeslpm.parallel import Seed, run_jobs
 from bayeslpm.positions import Arrivals, Gaussian, PositionLaw
-from bayeslpm.priors import Scale, Values, draw
+from bayeslpm.priors import Values, draw
+from bayeslpm.runtime.interrupts import interruptible
+from bayeslpm.runtime.limits import MAX_NODES, require_count, require_memory
+from bayeslpm.runtime.parallel import Seed, run_jobs
 from bayeslpm.simulation.ties import draw_network
 
 
@@ -98,7 +99,9 @@ def simulate(
     law = Gaussian() if positions is None else positions
     dim = link.resolve_dim(dim)
     law.check_dim(dim)
-    values = {name: draw(x, rng) for name, x in link.parameters.items()} | law.draw_values(rng, dim)
+    values = {name: draw(x, rng) for name, x in link.parameters.items()} | law.draw_values(
+        rng, (0, dim)
+    )
     nobody = Arrivals(np.empty(0), np.empty((0, dim)), np.empty(0))
     return _extend(Simulation(blank_network(0), nobody, values, 0.0, link, law), n, time, rng)
 

@@ -45,12 +45,13 @@ class ForeignPrior:
         return self.description
 
 
-def is_built_in(component: Any) -> bool:
-    return type(component) in _NAMES and not isinstance(component, links.Custom)
+def saved_as(component: Any) -> str:
+    """How a component says that it is saved. One from outside the package is code."""
+    return component.saved_as if type(component) in _NAMES else "code"
 
 
 def encode(x: Any, outside: Callable[[Any], Any] | None = None) -> Any:
-    """`outside` gives the JSON of a link or matrix that is kept or supplied elsewhere."""
+    """`outside` gives the JSON of code or a matrix that is kept or supplied elsewhere."""
 
     def each(items: Any) -> list[Any]:
         return [encode(item, outside) for item in items]
@@ -83,15 +84,13 @@ def encode(x: Any, outside: Callable[[Any], Any] | None = None) -> Any:
         return {"prior": [x.distribution, encode(x.arguments)]}
     if isinstance(x, VariableFactory):
         return {"foreign_prior": repr(x)}
-    if outside and (
-        isinstance(x, covariates.Dyadic) or (isinstance(x, links.Link) and not is_built_in(x))
-    ):
-        return {"outside": outside(x)}
-    if is_built_in(x):
+    if outside and hasattr(x, "saved_as"):
+        if saved_as(x) != "fields":
+            return {"outside": outside(x)}
         return {_NAMES[type(x)]: {f.name: encode(getattr(x, f.name), outside) for f in fields(x)}}
     raise TypeError(
         f"Cannot save {x!r}: a {type(x).__name__} would need pickle. Use numbers, strings, dates "
-        "or tuples of them for labels and attributes, and built-in families and position laws."
+        "or tuples of them for labels and attributes."
     )
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import xarray as xr
 
 from bayeslpm.inference.results import as_json
-from bayeslpm.likelihood.formula import coefficient_name
 
 
 def from_format_1(tree: xr.DataTree) -> None:
@@ -20,9 +19,9 @@ def from_format_1(tree: xr.DataTree) -> None:
     tree.attrs["diagnostics"] = as_json(json.loads(tree.attrs["diagnostics"]))
 
 
-def add_coefficient_parts(tree: xr.DataTree, parts: list[int]) -> None:
+def add_coefficient_parts(tree: xr.DataTree, parts: dict[str, int]) -> None:
     """Format 1 left out the variables behind `coefficient`, which PyMC needs to predict."""
     posterior = tree["posterior"]
-    for k in parts:
-        if coefficient_name(k) not in posterior:
-            posterior[coefficient_name(k)] = posterior["coefficient"].isel(covariate=k, drop=True)
+    for name, k in parts.items():
+        if name not in posterior:
+            posterior[name] = posterior["coefficient"].isel(covariate=k, drop=True)

@@ -4,6 +4,7 @@ import io
 import json
 import warnings
 import zlib
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,15 @@ import xarray as xr
 from scipy import sparse
 
 from bayeslpm.covariates import Dyadic
+from bayeslpm.data.network import Network, blank_network
 from bayeslpm.fit import Fit
 from bayeslpm.likelihood import Likelihood
-from bayeslpm.limits import require_memory
-from bayeslpm.links import Link, Scaled
+from bayeslpm.links import Link
 from bayeslpm.model import Model
-from bayeslpm.network import Network, blank_network
 from bayeslpm.priors import Values
+from bayeslpm.runtime.limits import require_memory
 from bayeslpm.storage import migrations
-from bayeslpm.storage.codec import decode, decode_table, encode, encode_table
+from bayeslpm.storage.codec import decode, decode_table, encode, encode_table, saved_as
 from bayeslpm.storage.files import replacing
 
 FORMAT_VERSION = 2
@@ -31,14 +32,12 @@ _OWN_GROUPS = ("network", "dyadic")
 def save(fit: Fit, path: str | PathLike[str]) -> None:
     network, matrices = fit.network, dict[str, Any]()
 
-    def outside(item: Dyadic | Link) -> dict[str, Any]:
-        if isinstance(item, Link):
-            probe = _fingerprint(item, fit.model.dim, fit.draws(3))
-            return {
-                "link": repr(item),
-                "parameters": list(item.parameters),
-                "log_odds": encode(probe.tolist()),
-            }
+    def outside(item: Any) -> dict[str, Any]:
+        if (link := fit.model.options["link"]) is not None and item is link.core:
+            probe = encode(_fingerprint(item, fit.model.dim, fit.draws(3)).tolist())
+            return {"link": repr(item), "parameters": list(item.parameters), "log_odds": probe}
+        if saved_as(item) == "code":
+            return {"component": repr(item)}
         key, entries = f"matrix_{len(matrices) // 2}", item.entries(network)
         matrices[f"{key}_pairs"] = ((key, "end"), entries.edges)
         matrices[f"{key}_values"] = (key, entries.weights)
@@ -94,8 +93,12 @@ def _checksums(tree: xr.DataTree) -> dict[str, int]:
     return sums
 
 
-def load(path: str | PathLike[str], *, link: Link | None = None) -> Fit:
+def load(
+    path: str | PathLike[str], *, link: Link | None = None, components: Sequence[Any] = ()
+) -> Fit:
     """Read a fit that `Fit.save` wrote. A custom `link` must be passed again, and is checked.
+
+    `components` are any laws, families or terms of your own, as the model was given them.
 
     >>> lpm.Model(nx.karate_club_graph()).find_map(random_seed=1).save("karate.nc")
     >>> lpm.load("karate.nc").method
@@ -125,12 +128,12 @@ def load(path: str | PathLike[str], *, link: Link | None = None) -> Fit:
             raise ValueError(
                 f"{path} is damaged: {min(wrong)[0]} fails its checksum. Copy or save it again."
             )
-        return _rebuild(tree, link)
+        return _rebuild(tree, link, components)
     except (KeyError, IndexError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} is damaged ({error!r}). Copy or save it again.") from None
 
 
-def _rebuild(tree: xr.DataTree, link: Link | None) -> Fit:
+def _rebuild(tree: xr.DataTree, link: Link | None, components: Sequence[Any]) -> Fit:
     stored = tree["network"]
     description = json.loads(stored.attrs["description"])
     network = Network(
@@ -153,7 +156,11 @@ def _rebuild(tree: xr.DataTree, link: Link | None) -> Fit:
     ):
         raise IndexError("the network does not match the draws")
 
-    def outside(saved: dict[str, Any]) -> Dyadic | Link:
+    def outside(saved: dict[str, Any]) -> Any:
+        if wanted := saved.get("component"):
+            if wanted not in (given := {repr(x): x for x in components}):
+                raise ValueError(f"The fit used {wanted}. Pass it: load(path, components=[...]).")
+            return given[wanted]
         if "matrix" in saved:
             pairs, values = (
                 tree["dyadic"][f"{saved['matrix']}_{x}"].values for x in ("pairs", "values")
@@ -165,7 +172,7 @@ def _rebuild(tree: xr.DataTree, link: Link | None) -> Fit:
                 decode(saved["prior"]),
                 center=saved["center"],
             )
-        custom = link.link if isinstance(link, Scaled) else link
+        custom = link and link.core
         if custom is None or set(custom.parameters) != set(saved["parameters"]):
             raise ValueError(f"The fit used {saved['link']}. Pass that link: load(path, link=...).")
         saved_links.append((custom, saved))

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from bayeslpm.alignment import align
 from bayeslpm.likelihood import LinkCurve
-from bayeslpm.limits import require_count
 from bayeslpm.links import DistanceLink
 from bayeslpm.positions import Gaussian, PositionLaw, Rectangular
+from bayeslpm.runtime.limits import require_count
+from bayeslpm.spaces.alignment import align
 
 
 class Errors(NamedTuple):

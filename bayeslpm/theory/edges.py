@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from bayeslpm.likelihood import LinkCurve
-from bayeslpm.limits import MAX_DIM, require_count
 from bayeslpm.links import DistanceLink
 from bayeslpm.positions import Gaussian, HalfLine, PositionLaw, Rectangular
+from bayeslpm.runtime.limits import MAX_DIM, require_count
 from bayeslpm.simulation.graphex import lost_edges
 
 type Atoms = tuple[np.ndarray, np.ndarray]

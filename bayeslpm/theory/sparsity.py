@@ -8,11 +8,11 @@ from scipy.interpolate import PchipInterpolator
 from scipy.optimize import brentq
 
 from bayeslpm import links
-from bayeslpm.io.convert import as_network
-from bayeslpm.limits import require_count
-from bayeslpm.network import Network
-from bayeslpm.parallel import Seed
+from bayeslpm.data.network import Network
+from bayeslpm.data.reading.convert import as_network
 from bayeslpm.positions import Rectangular
+from bayeslpm.runtime.limits import require_count
+from bayeslpm.runtime.parallel import Seed
 from bayeslpm.simulation import simulate
 from bayeslpm.statistics import Statistics
 from bayeslpm.theory.edges import expected_edges

@@ -1,0 +1,271 @@
+"""The `bayeslpm` command. Heavy modules are imported only by the commands that use them."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import os
+import re
+import sys
+import tempfile
+import warnings
+from itertools import count
+from pathlib import Path
+from typing import Any, NoReturn
+
+import bayeslpm as lpm
+from bayeslpm.runtime.interrupts import Stop, handling_interrupts
+
+_LINKS = {
+    "logistic": "Logistic",
+    "logistic-squared": "LogisticSquared",
+    "gaussian": "Gaussian",
+    "polynomial": "Polynomial",
+    "bilinear": "Bilinear",
+}
+_COVARIATES = ("AbsDiff", "Match", "Sum", "Sender", "Receiver")
+_OUTPUTS = ("fit.nc", "positions.csv", "report.html")
+_MOST_NODES_SAMPLED = 1000
+# How the library's messages spell an option, and how it is spelled here.
+_SPELLINGS = {
+    r"directed=True or directed=False": "--directed or --undirected",
+    r"header=True or False": "--header or --no-header",
+    r"(?:as_network\()?directed=False\)?": "--undirected",
+    r"`directed`": "--directed or --undirected",
+    r"weight=False": "--unweighted",
+    r"bipartite=True": "--bipartite",
+    r'layout="(\w+)"': r"--layout \1",
+    r"bipartite=False": "--one-mode",
+    r"missing_values=\[\]": "--missing-values with no code after it",
+    r'missing_values=\[("[^"]*")\]': r"--missing-values \1",
+    r"\bsource=(\S+|\"[^\"]*\"), target=": r"--source \1 --target ",
+    r"\b(weight|network|decimal)=": r"--\1 ",
+    r"`(max|missing)_(draws|values)`": r"--\1-\2",
+    r"`(nodes|weight|separator|encoding|bipartite|source|target|network|decimal)`": r"--\1",
+    r"`(dim|family|draws|folds|cores|color)`": r"--\1",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"bayeslpm: {message}. See `{self.prog} --help`.\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="bayeslpm", description="Fit latent position models to a network file.")
+    parser.add_argument("--version", action="version", version=lpm.__version__)
+    commands = parser.add_subparsers(required=True, metavar="{info,fit,compare}")
+    info = commands.add_parser("info", help="show how a file is read")
+    fit = commands.add_parser("fit", help="fit a model; write the fit, positions and a report")
+    compare = commands.add_parser("compare", help="rank models by cross-validation")
+    for command, run in ((info, _info), (fit, _fit), (compare, _compare)):
+        command.set_defaults(run=run)
+        _add_reading_options(command)
+    _add_model_options(fit, several=False)
+    _add_model_options(compare, several=True)
+    fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="where results go")
+    fit.add_argument("--overwrite", action="store_true", help="replace earlier results")
+    fit.add_argument("--draws", type=int, help="draws a chain (default: until converged)")
+    fit.add_argument("--color", metavar="COLUMN", help="colour the nodes by this attribute")
+    compare.add_argument("--folds", type=int, default=5)
+    return parser
+
+
+def _add_reading_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("file", type=Path, help="a table, a workbook or a network file")
+    add = command.add_argument_group("reading the file").add_argument
+    add("--nodes", type=Path, metavar="FILE", help="a node table: attributes and isolates")
+    add("--directed", action="store_const", const=True)
+    add("--undirected", dest="directed", action="store_const", const=False)
+    add("--bipartite", nargs="?", const=True, metavar="COLUMN", help="two sides, by this attribute")
+    add("--one-mode", dest="bipartite", action="store_const", const=False, help="no two sides")
+    add("--weight", metavar="COLUMN", help="the column of weights")
+    add("--unweighted", dest="weight", action="store_const", const=False)
+    add("--source", metavar="COLUMN", help="where ties start: a name, or a position from 0")
+    add("--target", metavar="COLUMN", help="where ties end")
+    add("--missing-values", nargs="*", metavar="CODE", help="codes that mean not observed")
+    add("--network", metavar="NAME", help="which network, matrix or sheet of several")
+    add("--layout", choices=["edges", "matrix", "adjacency"])
+    add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    add("--header", action=argparse.BooleanOptionalAction)
+    add("--separator")
+    add("--encoding", default="utf-8-sig")
+
+
+def _add_model_options(command: argparse.ArgumentParser, several: bool) -> None:
+    add, nargs = command.add_argument_group("the model").add_argument, "+" if several else 1
+    add("--dim", type=int, nargs=nargs, default=[1, 2, 3] if several else [2], metavar="D")
+    add("--link", choices=_LINKS, nargs=nargs, default=["logistic"])
+    add("--clusters", type=int, nargs=nargs, default=[1], metavar="K")
+    add("--family", help="bernoulli (default), poisson, negative-binomial or normal")
+    add("--trials", type=int, help="fit the binomial family, with this many trials")
+    add("--sociality", action="store_true", help="a random effect for each node")
+    for name in _COVARIATES:
+        add(f"--{name.lower()}", action="append", default=[], metavar="COLUMN", help="a covariate")
+    command.add_argument("--method", choices=["nuts", "map"], help="default: by the network's size")
+    command.add_argument("--max-draws", type=int, help="the most draws a chain to try")
+    command.add_argument("--seed", type=int, help="makes the result repeatable")
+    command.add_argument("--cores", type=int)
+
+
+def _read(arguments: argparse.Namespace) -> lpm.Network:
+    names = inspect.signature(lpm.read_network).parameters.keys() & vars(arguments)
+    with warnings.catch_warnings(action="ignore", category=lpm.ReadingNote):  # Printed with it.
+        return lpm.read_network(arguments.file, **{x: getattr(arguments, x) for x in names})
+
+
+def _model(
+    arguments: argparse.Namespace, network: lpm.Network, dim: int, link: str, clusters: int
+) -> lpm.Model:
+    family = arguments.family or "bernoulli"
+    if arguments.trials is not None or family == "binomial":
+        if arguments.family not in (None, "binomial") or arguments.trials is None:
+            raise ValueError("--trials and the binomial family go together.")
+        family = lpm.families.Binomial(arguments.trials)
+    return lpm.Model(
+        network,
+        dim,
+        link=getattr(lpm.links, _LINKS[link])(),
+        positions=None if clusters == 1 else lpm.positions.Mixture(clusters),
+        family=family,
+        covariates=[
+            getattr(lpm.covariates, name)(column)
+            for name in _COVARIATES
+            for column in getattr(arguments, name.lower())
+        ],
+        sociality=arguments.sociality,
+    )
+
+
+def _info(arguments: argparse.Namespace) -> None:
+    from bayeslpm.statistics import Statistics
+
+    network = _read(arguments)
+    print(_respell(repr(network)))
+    if network.n_edges:
+        statistics = Statistics(network)
+        print(f"density: {network.density:.4g}")
+        for name in ("mean_degree", "max_degree", "isolates", "components", "transitivity"):
+            print(f"{name.replace('_', ' ')}: {getattr(statistics, name):.6g}")
+        print(f"weights: {network.weights.min():g} to {network.weights.max():g}")
+    print(f"first nodes: {list(network.nodes[:5])}")
+    print(f"node attributes: {list(network.attributes)}")
+
+
+def _fit(arguments: argparse.Namespace) -> None:
+    folder, seed = arguments.out, arguments.seed
+    _check_folder(folder, arguments.overwrite)
+    network = _read(arguments)
+    if arguments.color is not None and arguments.color not in network.attributes:
+        raise ValueError(f"`color` must be one of the attributes {list(network.attributes)}.")
+    model = _model(arguments, network, *arguments.dim, *arguments.link, *arguments.clusters)
+    print(_respell(repr(model)))
+    small = network.n_nodes <= _MOST_NODES_SAMPLED or arguments.draws or arguments.max_draws
+    if (arguments.method or ("nuts" if small else "map")) == "nuts":
+        _progress("Sampling.")
+        fit = model.sample(
+            arguments.draws, max_draws=arguments.max_draws, cores=arguments.cores, random_seed=seed
+        )
+    else:
+        _progress("Searching for the posterior mode.")
+        fit = model.find_map(cores=arguments.cores, random_seed=seed)
+    print(f"\n{fit!r}\n{fit.summary().to_string()}")
+    # The fit is safe on disk at once, but earlier results make way only for a whole new set.
+    folder.mkdir(parents=True, exist_ok=True)
+    names = (f"unfinished-{k}.nc" for k in count(1))
+    pending = next(folder / name for name in names if not (folder / name).exists())
+    fit.save(pending)
+    try:
+        if fit.diagnostics.get("interrupted"):
+            raise KeyboardInterrupt
+        _publish(fit, pending, arguments)
+    finally:
+        if pending.exists():
+            _progress(f"The fit is kept as {pending}; bayeslpm.load opens it.")
+
+
+def _check_folder(folder: Path, overwrite: bool) -> None:
+    for path in (folder / name for name in _OUTPUTS):
+        if os.path.isdir(path):
+            raise IsADirectoryError(f"{path} is a folder. Move it, or choose another --out.")
+        if os.path.exists(path) and not overwrite:
+            raise FileExistsError(f"{path} exists. Choose another --out, or add --overwrite.")
+    nearest = next(x for x in (folder, *folder.absolute().parents) if os.path.exists(x))
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise OSError(
+            f"Cannot write in {nearest}: {error.strerror}. Choose another --out."
+        ) from None
+
+
+def _publish(fit: lpm.Fit, pending: Path, arguments: argparse.Namespace) -> None:
+    from bayeslpm import storage
+    from bayeslpm.cli import report
+
+    _progress("Checking the fit against simulated networks.")
+    replicates = 200 if fit.network.n_edges < 50_000 else 120
+    check = lpm.posterior_predictive_check(fit, replicates, random_seed=arguments.seed)
+    print(f"\n{check!r}")
+    text = report.render(fit, check, arguments.file.name, arguments.color)
+    saved, positions, page = paths = [arguments.out / name for name in _OUTPUTS]
+    # Ctrl-C waits for these few steps, and a failed write leaves every earlier file in place.
+    with (
+        handling_interrupts(Stop()),
+        storage.replacing(saved) as new_fit,
+        storage.replacing(positions) as new_positions,
+        storage.replacing(page) as new_page,
+    ):
+        fit.to_csv(new_positions)
+        new_page.write_text(text, "utf-8")
+        pending.replace(new_fit)
+    print(f"\nWrote {', '.join(map(str, paths))}")
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    network, models = _read(arguments), {}
+    for dim in arguments.dim:
+        for link in arguments.link:
+            for clusters in arguments.clusters:
+                name = f"dim={dim}, {link}" + f", {clusters} clusters" * (clusters > 1)
+                models[name] = _model(arguments, network, dim, link, clusters)
+    print(_respell(repr(network)))
+    _progress(f"Fitting {len(models)} models to {arguments.folds} folds each.")
+    options = {name: getattr(arguments, name) for name in ("folds", "method", "cores")}
+    if arguments.max_draws:
+        options |= {"method": "nuts", "max_draws": arguments.max_draws}
+    table = lpm.compare(models, random_seed=arguments.seed, **options)
+    print(table.to_string(float_format="{:.3f}".format))
+
+
+def _progress(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def _respell(message: str) -> str:
+    for pattern, option in _SPELLINGS.items():
+        message = re.sub(pattern, option, message)
+    return message
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    _progress(f"warning: {_respell(str(message))}")
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        if getattr(arguments, "method", None) == "map" and (
+            getattr(arguments, "draws", None) or arguments.max_draws
+        ):
+            raise ValueError("--method map takes no draws; leave out one of the options.")
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            arguments.run(arguments)
+    except (ValueError, OSError, MemoryError) as error:
+        _progress(f"bayeslpm: {_respell(' '.join(str(error).split()) or 'out of memory.')}")
+        return 1
+    except KeyboardInterrupt:
+        _progress("bayeslpm: interrupted.")
+        return 130
+    return 0

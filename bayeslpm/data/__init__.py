@@ -1,0 +1,1 @@
+"""Networks, how they are read, and walks and spectra on them."""

@@ -1,0 +1,95 @@
+"""The log density's curvature at a point, for preconditioners and error thresholds."""
+
+import numpy as np
+
+from bayeslpm.inference.density import Density
+from bayeslpm.inference.posterior import Posterior
+from bayeslpm.inference.target import Tables, Target
+from bayeslpm.likelihood.sampled_pairs import SampledPairs
+from bayeslpm.priors import Values
+
+_STEP = 1e-5
+# Single precision is unfelt if its error in the log density varies by less than this, over a few
+# typical points. That changes a ratio of densities by 0.2%.
+_UNFELT, _TRIED_POINTS = 0.002, 6
+
+
+def node_precision(target: Target, point: np.ndarray, tables: Tables | None = None) -> np.ndarray:
+    """The (node, feature) precision of each nodal value, with all others held fixed."""
+    values, dim = target.values(point), target.dim
+    parts = zip(target.posterior.likelihoods, tables or target.tables, strict=True)
+    information = (
+        sum(x.information(values, table) for x, table in parts)
+        * target.density.units[target.nodal] ** 2
+    )
+    # Averaging over coordinates makes it the same in every frame.
+    information[:, :dim] = information[:, :dim].mean(axis=1, keepdims=True)
+    if (law := target.posterior.law).bounded:
+        information[:, :dim] *= values[law.name].var() / (target.layout(point).var() + 1e-12)
+    return information + prior_precision(target, point)
+
+
+def prior_precision(target: Target, point: np.ndarray) -> np.ndarray:
+    """The priors' part of `node_precision`, kept positive where a prior is flat or bimodal."""
+    moved = point.copy()
+    moved[target.nodal] += _STEP
+    prior = (target.prior(point)[1] - target.prior(moved)[1])[target.nodal] / _STEP
+    return np.maximum(prior, 0.1 / (np.mean(point[target.nodal] ** 2, axis=0) + 0.1))
+
+
+def laplace_sd(posterior: Posterior, values: Values, sampled: bool) -> np.ndarray:
+    """Each node's standard deviation a coordinate, were everything else known."""
+    law, position = posterior.law, values[posterior.law.name]
+    log_density, step = law.log_density(values, position.shape), 1e-3 * position.std()
+    around = [
+        log_density(position + x) + log_density(position - x)
+        for x in step * np.eye(position.shape[1])
+    ]
+    with np.errstate(invalid="ignore"):
+        precision = (2 * log_density(position) - np.mean(around, axis=0)) / step**2
+    # Where the law is flat or hollow, its overall spread stands in.
+    precision = np.where(np.isfinite(precision) & (precision > 0), precision, 1 / position.var())
+    for likelihood in posterior.likelihoods:
+        table = likelihood.table
+        if sampled:
+            table = SampledPairs(likelihood, table).table(values, np.random.default_rng(0))
+        precision += likelihood.information(values, table)[:, : likelihood.dim].mean(axis=1)
+    return precision**-0.5
+
+
+def fastest_precision(
+    target: Target, density: Density, point: np.ndarray, precision: np.ndarray
+) -> Density:
+    """`density` with its sums over pairs in single precision, unless that would be felt here."""
+    single, points = density.varied(single=True), np.tile(point, (_TRIED_POINTS, 1))
+    noise = np.random.default_rng(0).standard_normal((_TRIED_POINTS, *precision.shape))
+    points[:, target.nodal] += noise * precision**-0.5 / 2
+    errors = [single(x)[0] - density(x)[0] for x in points]
+    return single if np.isfinite(errors).all() and np.ptp(errors) < _UNFELT else density
+
+
+def negative_hessian(
+    density: Density, point: np.ndarray, gradient: np.ndarray, indices: np.ndarray
+) -> np.ndarray:
+    """Minus the Hessian among a few coordinates, by differences of the gradient."""
+    rows = []
+    for index in indices:
+        step = _STEP
+        for _ in range(4):  # A coefficient of a large covariate needs a smaller step.
+            moved = point.copy()
+            moved[index] += step
+            value, slope = density(moved)
+            change = (gradient - slope)[indices]
+            if np.isfinite(value) and abs(gradient[index] - slope[index]) * step < 1:
+                break
+            step /= 1e3
+        rows.append(change / step)
+    matrix = np.array(rows).reshape(len(indices), len(indices))
+    return (matrix + matrix.T) / 2
+
+
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """W with W W' equal to the inverse of `matrix`, made positive definite where it is not."""
+    scales = (np.abs(np.diag(matrix)) + 1e-8) ** -0.5
+    eigenvalues, vectors = np.linalg.eigh(matrix * scales * scales[:, None])
+    return scales[:, None] * (vectors / np.sqrt(np.abs(eigenvalues) + 1e-7)) @ vectors.T

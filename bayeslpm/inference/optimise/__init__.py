@@ -1,0 +1,1 @@
+"""Finding a mode of the posterior."""

@@ -1,0 +1,98 @@
+"""The search for the posterior mode: hyperparameters first, then restarts, then a polish."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayeslpm.inference.optimise.hyperparameters import choose_hyperparameters, laplace_em
+from bayeslpm.inference.optimise.optimiser import (
+    Mode,
+    Optimiser,
+    SampledOptimiser,
+    highest,
+    is_multimodal,
+)
+from bayeslpm.inference.posterior import Posterior
+from bayeslpm.inference.target import Target
+from bayeslpm.likelihood.sampled_pairs import can_approximate, usual_size
+from bayeslpm.priors import Values
+from bayeslpm.runtime.limits import require_count, require_memory
+from bayeslpm.runtime.parallel import run_jobs
+
+LARGEST_EXACT = 20_000_000
+_RANKING_TOLERANCE = 1.0
+
+
+@dataclass(frozen=True)
+class Search:
+    """The options of `Model.find_map`."""
+
+    restarts: int | None
+    start: np.ndarray | None
+    approximate: bool | None
+    max_iterations: int
+
+
+def find_mode(
+    posterior: Posterior, search: Search, rng: np.random.Generator, executor: Executor | None
+) -> tuple[Values, dict[str, Any]]:
+    """The natural values of the best point found, and a report on the search."""
+    restarts, start, approximate, max_iterations = vars(search).values()
+    likelihood, network = posterior.likelihood, posterior.likelihood.network
+    require_count("max_iterations", max_iterations)
+    sampled_search, approximable = approximate, all(map(can_approximate, posterior.likelihoods))
+    if approximate is None:
+        sampled_search = approximable and network.n_dyads > 10 * usual_size(network)
+        approximate = sampled_search and network.n_dyads > LARGEST_EXACT
+    if approximate and not approximable:
+        raise ValueError("`approximate` needs a distance link and a family other than Normal.")
+    size = 800 * network.n_nodes * likelihood.dim + network.n_edges * (400 if approximate else 80)
+    require_memory(size, "The point estimate", "Use fewer dimensions or a part of the network.")
+    target = Target(posterior, closed=True)
+    if restarts is None:
+        restarts = 8 if network.n_dyads < 2e5 else 4 if network.n_dyads < 3e6 else 2
+        unimodal = sampled_search and not target.can_fold
+        restarts = 1 if approximate or unimodal or start is not None else restarts
+    jobs = list(enumerate(rng.spawn(require_count("restarts", restarts))))
+    exact = Optimiser(target, target.tables, max_iterations)
+    optimiser = SampledOptimiser(target, exact.tables, exact.budget) if sampled_search else exact
+    first, method = choose_hyperparameters(
+        optimiser, target.point(target.starts.values(0, rng, start)), rng
+    )
+    # Restarts need only be ranked; the best is polished below.
+    rough = replace(optimiser, tolerance=_RANKING_TOLERANCE)
+    modes = run_jobs(
+        partial(restart, rough, first), jobs, executor, threads=target.searches_side_by_side
+    )
+    best = highest(modes)
+    if not sampled_search and is_multimodal(modes):
+        best = exact.reflect(best, rng)
+    if switching := target.switching_names:
+        best = optimiser.ascend(laplace_em(optimiser, best.point, rng, 20, switching)[0], rng)
+    best = (optimiser if approximate else exact).polish(best, rng)
+    report: dict[str, Any] = {
+        "problems": [] if best.converged else ["The search was still improving when it stopped."],
+        "logp": float(best.value),
+        "restart_logp": sorted((float(x.value) for x in modes), reverse=True),
+        "scales": method,
+        "approximate": approximate,
+    }
+    if approximate:
+        tables = (optimiser.tables_at(best.point, rng) for _ in range(3))
+        estimates = [target.objective(0, table)(best.point)[0] for table in tables]
+        report["logp"] = float(np.mean(estimates))
+        report["logp_error"] = float(np.std(estimates, ddof=1) / np.sqrt(len(estimates)))
+        report["position_error"] = best.position_error
+    return target.values(best.point), report
+
+
+def restart(optimiser: Optimiser, first: np.ndarray, job: tuple[int, np.random.Generator]) -> Mode:
+    """One local mode under the hyperparameters of `first`, from which attempt 0 carries on."""
+    target, (attempt, rng) = optimiser.target, job
+    point = target.point(target.starts.values(attempt, rng)) if attempt else first.copy()
+    invariant = target.invariant
+    point[invariant] = first[invariant]
+    return optimiser.explore(point, rng)

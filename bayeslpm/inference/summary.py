@@ -1,0 +1,38 @@
+"""A table of the variables that do not belong to single nodes."""
+
+from itertools import product
+from typing import Any
+
+import arviz_stats
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+_DEFAULT_DECIMALS, _DIGITS_OF_SD = 3, 2
+
+
+def summarise(
+    idata: xr.DataTree, names: list[str], is_point: bool, options: dict[str, Any]
+) -> pd.DataFrame:
+    """ArviZ's summary with its `options`, or a point estimate's values."""
+    if names and not is_point:
+        with np.errstate(invalid="ignore"):  # A fixed coefficient has no R-hat.
+            table = arviz_stats.summary(idata, **{"var_names": names, "round_to": "none"} | options)
+        rounded = "round_to" in options or options.get("fmt", "wide") != "wide"
+        return table if rounded else _rounded(table)
+    estimates: dict[str, float] = {}
+    for name in names:
+        x = idata["posterior"][name][0, 0]
+        entries = product(*(map(str, x[dim].values) for dim in x.dims))
+        rows = [f"{name}[{', '.join(entry)}]" if entry else name for entry in entries]
+        estimates |= dict(zip(rows, x.values.ravel(), strict=True))
+    return pd.DataFrame({"estimate": estimates}, dtype=float)
+
+
+def _rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """A small parameter keeps its digits, in the columns that are on its scale."""
+    unitless = table.columns.str.match("ess|r_hat")
+    size = table["sd"] if "sd" in table else table.loc[:, ~unitless].abs().min(axis=1)
+    digits = _DIGITS_OF_SD - np.ceil(np.log10(size.where(size > 0, 1)))
+    decimals = np.where(unitless, _DEFAULT_DECIMALS, digits.clip(_DEFAULT_DECIMALS).values[:, None])
+    return (table * 10.0**decimals).round() / 10.0**decimals

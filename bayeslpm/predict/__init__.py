@@ -1,0 +1,1 @@
+"""What a fit's draws say about pairs and about new nodes."""

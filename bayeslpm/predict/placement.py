@@ -1,0 +1,181 @@
+"""Placing a new node from its ties to fitted ones, without refitting them."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import softmax
+
+from bayeslpm.inference.posterior import Posterior
+from bayeslpm.positions.node_law import NodeLaw
+from bayeslpm.priors import Values
+from bayeslpm.spaces.alignment import Motion
+
+_PARTICLES, _MOVES = 400, 6
+_DRAWS = 40
+
+type Ties = Mapping[Hashable, float] | list[Hashable]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A new node, in the frame of `fit.positions`.
+
+    `draws` holds positions; `expected` the expected value of its tie to each fitted node (and
+    `expected_incoming` of the tie from it, if directed).
+    """
+
+    draws: np.ndarray
+    expected: pd.Series
+    expected_incoming: pd.Series | None
+
+    @property
+    def position(self) -> np.ndarray:
+        return self.draws.mean(axis=0)
+
+    @property
+    def sd(self) -> np.ndarray:
+        return self.draws.std(axis=0)
+
+
+class Newcomer:
+    """The new node is number n. Its `pairs` are its dyads; `y` is NaN where one is unobserved."""
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        ties: Ties,
+        incoming: Ties | None,
+        unobserved: Iterable[Hashable],
+        attributes: Mapping[Hashable, Any],
+    ) -> None:
+        self.posterior, self.likelihood = posterior, posterior.likelihood
+        network = self.likelihood.network
+        if self.likelihood.design.pair_data or self.likelihood.family.dependent:
+            raise ValueError(
+                "A model with values by pair, such as Dyadic, has none for a new node; refit."
+            )
+        if incoming is not None and not network.directed:
+            raise ValueError("`incoming` is for directed networks; list every tie in `ties`.")
+        given = [ties, [] if incoming is None else incoming][: 1 + network.directed]
+        rows = list(map(self._values, given))
+        self.partners, flipped = np.arange(network.n_nodes), False
+        if network.side is not None:
+            sides = set(network.side[np.flatnonzero(rows[0])])
+            if len(sides) != 1:
+                raise ValueError("In a bipartite network, a new node needs ties to one side only.")
+            flipped = not sides.pop()
+            self.partners = network.ends[0 if flipped else 1]
+        outgoing = np.column_stack([np.full(len(self.partners), network.n_nodes), self.partners])
+        outgoing = outgoing[:, ::-1] if flipped else outgoing
+        self.pairs = np.concatenate([outgoing, outgoing[:, ::-1]][: len(rows)])
+        hidden = network.locate(unobserved)
+        for row in rows:
+            if row[hidden].any():
+                raise ValueError("A node is both tied and `unobserved`; list it as only one.")
+            row[hidden] = np.nan
+        self.y = np.concatenate([row[self.partners] for row in rows])
+        self.attributes = [
+            x for term in self.likelihood.terms for x in term.new_node_data(network, attributes)
+        ]
+
+    def _values(self, ties: Ties) -> np.ndarray:
+        network, family = self.likelihood.network, self.likelihood.family
+        values = np.zeros(network.n_nodes)
+        if isinstance(ties, Mapping | pd.Series):
+            values[network.locate(ties.keys())] = list(dict(ties).values())
+        else:
+            values[network.locate(ties)] = 1
+        if not family.accepts(values).all():
+            raise ValueError(f"{family!r} needs each tie's value to be {family.valid}.")
+        return family.response(values)
+
+    def _at(self, quantity: str, values: Values, particles: np.ndarray, seen: Any) -> np.ndarray:
+        """A quantity of each chosen dyad, as (particle, dyad)."""
+        likelihood, n, pairs = self.likelihood, self.likelihood.network.n_nodes, self.pairs[seen]
+        features, parameters = likelihood.arrays_at(values)
+        new = np.column_stack([particles, np.tile(self.attributes, (len(particles), 1))])
+        all_pairs = np.where(pairs == n, n + np.arange(len(new))[:, None, None], pairs)
+        arrays = np.concatenate([features, new[None]], axis=1), parameters
+        y = np.tile(np.nan_to_num(self.y[seen]), len(new))
+        return likelihood.pointwise(quantity, arrays, all_pairs.reshape(-1, 2), y).reshape(
+            len(new), -1
+        )
+
+    def _laws(self, count: int) -> list[tuple[NodeLaw, tuple[int, ...]]]:
+        """Each law, with the shape of its part of `count` particles."""
+        return [
+            (law, (count, self.likelihood.dim)[: len(law.dims)]) for law in self.posterior.node_laws
+        ]
+
+    def _log_prior(self, values: Values, count: int) -> Callable[[np.ndarray], np.ndarray]:
+        parts = [law.log_density(values, shape) for law, shape in self._laws(count)]
+        dim = self.likelihood.dim
+        return lambda x: np.sum(
+            [f(y) for f, y in zip(parts, [x[:, :dim], *x[:, dim:].T], strict=True)], axis=0
+        )
+
+    def _log_likelihood(self, values: Values, particles: np.ndarray) -> np.ndarray:
+        terms = self._at("log_probability", values, particles, ~np.isnan(self.y))
+        return np.nan_to_num(terms.sum(axis=1), nan=-1e300, neginf=-1e300)
+
+    def sample(self, values: Values, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Tempered sequential Monte Carlo from the prior, given one draw of the fitted model."""
+        particles = np.column_stack(
+            [law.draw(rng, shape, values) for law, shape in self._laws(count)]
+        )
+        log_prior, heat = self._log_prior(values, count), 0.0
+        scores = self._log_likelihood(values, particles)
+        while heat < 1:
+            step = _next_step(scores, 1 - heat)
+            chosen = rng.choice(count, count, p=softmax(step * scores))
+            particles, scores, heat = (
+                particles[chosen],
+                scores[chosen],
+                min(1, heat + step * (1 + 1e-12)),
+            )
+            for _ in range(_MOVES):
+                jumps = rng.permutation(particles) - rng.permutation(particles)
+                jumps += 0.01 * particles.std(axis=0) * rng.standard_normal(jumps.shape)
+                proposed = particles + jumps * rng.uniform(0, 2, (count, 1)) / jumps.shape[1] ** 0.5
+                proposed_scores = self._log_likelihood(values, proposed)
+                gain = log_prior(proposed) - log_prior(particles)
+                accepted = -rng.exponential(size=count) < gain + heat * (proposed_scores - scores)
+                particles[accepted], scores[accepted] = (
+                    proposed[accepted],
+                    proposed_scores[accepted],
+                )
+        return particles
+
+    def place(self, draws: Values, motion: Motion, rng: np.random.Generator) -> Placement:
+        """`draws` are in the model's frame, and `motion` aligns them."""
+        total, positions, means = len(draws[self.posterior.law.name]), [], []
+        chosen = np.unique(np.linspace(0, total - 1, _DRAWS).astype(int))
+        for s in chosen:
+            values = {name: x[s] for name, x in draws.items()}
+            particles = self.sample(values, max(50, _PARTICLES // len(chosen)), rng)
+            positions.append(
+                particles[:, : self.likelihood.dim] @ motion.matrix[s] + motion.shift[s]
+            )
+            means.append(self._at("mean", values, particles, slice(None)).mean(axis=0))
+        index = self.likelihood.network.index[self.partners]
+        series = [pd.Series(x, index) for x in np.mean(means, axis=0).reshape(-1, len(index))]
+        return Placement(np.concatenate(positions), series[0], series[1] if series[1:] else None)
+
+
+def _next_step(scores: np.ndarray, remaining: float) -> float:
+    """The rise in temperature that leaves half of the particles' effective number."""
+
+    def surplus(log_step: float) -> float:
+        return 1 / np.sum(softmax(np.exp(log_step) * scores) ** 2) - len(scores) / 2
+
+    if surplus(np.log(remaining)) >= 0:
+        return remaining
+    return (
+        1e-9
+        if surplus(np.log(1e-9)) <= 0
+        else float(np.exp(brentq(surplus, np.log(1e-9), np.log(remaining))))
+    )

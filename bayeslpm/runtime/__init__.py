@@ -1,0 +1,1 @@
+"""What every computation needs of the machine: cores, memory, compiled code and Ctrl-C."""

@@ -1,0 +1,7 @@
+"""Latent spaces: how positions are compared, aligned and first laid out."""
+
+from bayeslpm.spaces.euclidean import Euclidean
+from bayeslpm.spaces.inner_product import InnerProduct
+from bayeslpm.spaces.space import Space
+
+__all__ = ["Euclidean", "InnerProduct", "Space"]
