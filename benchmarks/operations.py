@@ -31,7 +31,7 @@ def python_times(n, folder):
     fit = measure("sample, 4 × 250 draws", model.sample, 250, random_seed=1, progressbar=False)
     draws = fit.idata["posterior"]["position"].values
     measure("align", lpm.align, draws, draws[0, 0])
-    measure("diagnose", node_diagnostics, draws, None)
+    measure("diagnose", node_diagnostics, draws, fit.model.posterior.space)
     measure("predict every edge", fit.predict, network.label_pairs(network.edges))
     measure("top_ties", fit.top_ties)
     measure("place", fit.place, network.nodes[:1], random_seed=1)

@@ -13,7 +13,10 @@ import pytensor.tensor as pt
 from common import best_time, degree_twenty, in_own_process, plain_model, run_parts, standard, timed
 
 import bayeslpm as lpm
-from bayeslpm.inference.density import C_FUNCTION, Density
+from bayeslpm.inference.curvature import fastest_precision, node_precision
+from bayeslpm.inference.density import Density
+from bayeslpm.inference.target import Target
+from bayeslpm.kernel.program import C_FUNCTION
 from bayeslpm.runtime.parallel import using_cores
 
 CUSTOM = lpm.links.Custom(
@@ -43,12 +46,13 @@ def race(truth, link="Logistic", extras=False):
     model = lpm.Model(
         network, link=CUSTOM if link == "Custom" else getattr(lpm.links, link)(), **options
     )
-    density = Density(model.to_pymc(), compiled=True)
-    point = density.to_point({"position": truth.positions})
+    target = Target(model.posterior, closed=False)
+    point = target.point({"position": truth.positions})
+    ours = fastest_precision(
+        target, target.density, point, node_precision(target, point)
+    ).c_function()
     with using_cores(1):
-        times = {
-            "bayeslpm": seconds_a_gradient(density.as_c_function(), density.data_address, point)
-        }
+        times = {"bayeslpm": seconds_a_gradient(C_FUNCTION(ours.function), ours.data, point)}
         for form in ("indexed", "gram"):
             plain = nutpie.compile_pymc_model(plain_model(network, form, link, extras))
             function = C_FUNCTION(plain.compiled_logp_func.address)

@@ -62,8 +62,9 @@ def fastest_precision(
 ) -> Density:
     """`density` with its sums over pairs in single precision, unless that would be felt here."""
     single, points = density.varied(single=True), np.tile(point, (_TRIED_POINTS, 1))
-    noise = np.random.default_rng(0).standard_normal((_TRIED_POINTS, *precision.shape))
-    points[:, target.nodal] += noise * precision**-0.5 / 2
+    rng = np.random.default_rng(0)
+    points[:, target.nodal] += rng.normal(0, precision**-0.5 / 2, (len(points), *precision.shape))
+    points *= rng.normal(1, 1e-6, points.shape)  # So that every parameter is rounded afresh.
     errors = [single(x)[0] - density(x)[0] for x in points]
     return single if np.isfinite(errors).all() and np.ptp(errors) < _UNFELT else density
 

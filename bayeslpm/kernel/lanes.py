@@ -149,11 +149,12 @@ class Lanes:
 
     def total(self) -> ir.Value:
         """The sum of the lanes, as a double."""
-        vector, builder = self.value, self.builder
+        builder = self.builder
+        vector = builder.fpext(self.value, ir.VectorType(DOUBLE.scalar, self.precision.width))
         while half := vector.type.count // 2:
             halves = (_indices(range(start, start + half)) for start in (0, half))
             vector = builder.fadd(*(builder.shuffle_vector(vector, vector, x) for x in halves))
-        return builder.fpext(builder.extract_element(vector, _lane(0)), DOUBLE.scalar)
+        return builder.extract_element(vector, _lane(0))
 
 
 def _lane(k: int) -> ir.Constant:

@@ -178,7 +178,7 @@ def _emit_loop(
     def ahead(column: ir.Value, distance: int) -> ir.Value:
         return builder.add(column, stride.type(distance))
 
-    leading = last > 2
+    leading, value = last > 2, item(sum_array, 0)
     if leading:
         for distance in range(0, lead, width):
             run_stage(1, ahead(start, distance))
@@ -193,6 +193,9 @@ def _emit_loop(
         if results.odds is not None:
             add_to(totals[0], -lanes.log1p(load(product)))
             builder.store(zeros, product)
+        if totals and precision is not DOUBLE:  # A whole row would cost the value its digits.
+            builder.store(builder.fadd(builder.load(value), load(totals[0]).total()), value)
+            builder.store(zeros, totals[0])
     finals = [load(total) for total in totals]
     for k, final in enumerate(finals):
         target = item(sum_array, k)

@@ -83,9 +83,11 @@ def align_draws(draws: np.ndarray, translate: bool, positive: int) -> Motion:
     if 0 < positive < dim:
         prior_map, _ = canonical_map(draws.mT @ draws / draws.shape[1], positive)
         draws = draws @ prior_map
-    # Where a group of nodes has two mirror images, the mean depends on the draw that it starts from.
+    # Where a group of nodes has two mirror images, the mean depends on where it starts.
     sample = draws[:: max(1, min(len(draws) // 200, draws.size // _MOST_VALUES))]
-    means = (_mean_shape(sample, x, translate, positive) for x in sample[:: -(-len(sample) // _STARTS)])
+    means = (
+        _mean_shape(sample, x, translate, positive) for x in sample[:: -(-len(sample) // _STARTS)]
+    )
     reference = max(means, key=np.linalg.norm)
     for block in (slice(positive), slice(positive, None)):
         reference[:, block] = principal_axes(reference[:, block])
