@@ -71,11 +71,13 @@ def shared_partners(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
 @jit
 def neighbour_medians(starts: np.ndarray, neighbours: np.ndarray, layout: np.ndarray) -> np.ndarray:
     """Each node moved to the median of its neighbours that have a place (are not NaN)."""
-    moved = layout.copy()
+    moved, around = layout.copy(), np.empty(len(layout))
     for i in range(len(layout)):
         for k in range(layout.shape[1]):
-            around = layout[:, k][neighbours[starts[i] : starts[i + 1]]]
-            around = around[~np.isnan(around)]
-            if len(around):
-                moved[i, k] = np.median(around)
+            count = 0
+            for slot in range(starts[i], starts[i + 1]):
+                around[count] = layout[neighbours[slot], k]
+                count += around[count] == around[count]
+            if count:
+                moved[i, k] = np.median(around[:count])
     return moved

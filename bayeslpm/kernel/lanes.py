@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 
 import numpy as np
 from llvmlite import ir
@@ -119,11 +119,12 @@ class Lanes:
     def reciprocal(self) -> Lanes:
         return self.lift(1) / self
 
-    def call(self, intrinsic: str) -> Lanes:
-        kind, precision = ir.FunctionType(self.value.type, [self.value.type]), self.precision
+    def call(self, intrinsic: str, *others: Lanes) -> Lanes:
+        values, precision = [x.value for x in (self, *others)], self.precision
+        kind = ir.FunctionType(self.value.type, [x.type for x in values])
         name = f"llvm.{intrinsic}.v{precision.width}f{precision.info.bits}"
         function = get_or_insert_function(self.builder.module, kind, name)
-        return Lanes(self.builder, self.builder.call(function, [self.value]))
+        return Lanes(self.builder, self.builder.call(function, values))
 
     def choose(self, relation: str, other: Operand, yes: Operand, no: Operand) -> Lanes:
         """`yes` where `self <relation> other`, and `no` elsewhere."""
@@ -185,8 +186,11 @@ def lane_by_lane(function: Callable[[list[ir.Value]], ir.Value], inputs: Sequenc
 
 
 def _polynomial(x: Lanes, coefficients: list[float]) -> Lanes:
-    """Estrin's scheme, whose short dependency chains keep the processor busy."""
+    """Estrin's scheme, whose short dependency chains keep the processor busy; or for a few
+    terms Horner's, which has fewer instructions."""
     terms = [x.lift(c) for c in coefficients]
+    if len(terms) <= 4:
+        return reduce(lambda total, c: total * x + c, terms[::-1])
     while len(terms) > 1:
         paired = [high * x + low for low, high in zip(terms[::2], terms[1::2], strict=False)]
         terms, x = paired + terms[2 * len(paired) :], x * x
@@ -208,7 +212,7 @@ def _exp_parts(x: Lanes, quick: bool) -> tuple[Lanes, Lanes, Lanes]:
 
 def exp(x: Lanes, quick: bool = False) -> Lanes:
     scale, r, tail = _exp_parts(x, quick)
-    return scale * (r * r * tail + (r + 1))
+    return scale * ((tail * r + 1) * r + 1 if x.precision is SINGLE else r * r * tail + (r + 1))
 
 
 def expm1(x: Lanes, quick: bool = False) -> Lanes:

@@ -19,7 +19,8 @@ from bayeslpm.kernel.strip import PADDING
 from bayeslpm.runtime.compiling import c_function, inlined, jit
 from bayeslpm.runtime.parallel import cores_allowed, thread_map
 
-EVERY_PAIR, UPPER_TRIANGLE, LISTED_ONLY = range(3)
+# Flags. Unless a table of whole rows is WEIGHTED, every weight in it is one.
+EVERY_PAIR, UPPER_TRIANGLE, LISTED_ONLY, WEIGHTED = 0, 1, 2, 4
 _BATCH = 256
 _TABLE_TYPES = (np.int32, np.int32, np.int64, np.int32, np.float64, np.int64)
 
@@ -38,6 +39,11 @@ class PairTable(NamedTuple):
     values: np.ndarray
     chunks: np.ndarray
     """Which pairs count, then the row at which each chunk of work starts, then the last's end."""
+
+    def reweighted(self, values: np.ndarray) -> "PairTable":
+        return self._replace(
+            values=values, chunks=np.append(self.chunks[0] | WEIGHTED, self.chunks[1:])
+        )
 
 
 class Kernel(NamedTuple):
@@ -90,7 +96,7 @@ def _sum_rows(
     """Run along whole rows, with the listed values written in for each. The strip clears them."""
     rows, columns, starts, entries, values, chunks = table
     (directions, per_tie, _), n_features = values.shape, features.shape[1]
-    n_inputs, triangle = n_features + directions * per_tie, chunks[0] == UPPER_TRIANGLE
+    n_inputs, triangle = n_features + directions * per_tie, chunks[0] & UPPER_TRIANGLE
     first_row, last_row = chunks[chunk + 1], chunks[chunk + 2]
     work = _tables(n_inputs + n_free, len(columns))
     singles = carray(pointer(work.ctypes.data), work.shape, np.float32)
@@ -100,10 +106,7 @@ def _sum_rows(
             _put(work, singles, single, k, j, features[columns[j], k])
         for way in range(directions):
             _put(work, singles, single, n_features + way * per_tie, j, 1.0)
-    reweighted = 0
-    for way in range(directions):
-        for e in range(np.uint64(starts[first_row]), np.uint64(starts[last_row])):
-            reweighted += values[way, 0, e] != 1
+    reweighted = chunks[0] & WEIGHTED
     first_sum, start = len(sums) - n_free, 0
     for r in range(first_row, last_row):
         i, low, high = rows[r], np.uint64(starts[r]), np.uint64(starts[r + 1])
@@ -112,8 +115,9 @@ def _sum_rows(
         for way in range(directions):
             for k in range(0 if reweighted else 1, per_tie):
                 row = n_features + way * per_tie + k
+                given = values[way, k]
                 for e in range(low, high):
-                    _put(work, singles, single, row, np.uint32(entries[e]), values[way, k, e])
+                    _put(work, singles, single, row, np.uint32(entries[e]), given[e])
         if triangle:  # Columns left behind turn into padding, so that vectors stay aligned.
             for k in range(n_inputs):
                 _put(work, singles, single, k, r, 0.0)
@@ -188,7 +192,7 @@ def _add_chunk(
         carray(pointer(at[4, 0]), (at[4, 1], at[4, 2], at[4, 3]), np.float64),
         carray(pointer(at[5, 0]), at[5, 1], np.int64),
     )
-    n_free, only_listed = at[6, 3], table.chunks[0] == LISTED_ONLY
+    n_free, only_listed = at[6, 3], table.chunks[0] & LISTED_ONLY
     listed = table.starts[table.chunks[chunk + 2]] - table.starts[table.chunks[chunk + 1]]
     scalars, parameters = np.zeros(n_features + n_parameters), carray(b, n_parameters, np.float64)
     for k in range(n_parameters):

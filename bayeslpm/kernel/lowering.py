@@ -78,8 +78,8 @@ class Lowering:
         if op is None or any(x.type.ndim for x in node.inputs):
             return self._call_subgraph(variable)
         if isinstance(op, _PRODUCTS):
-            factor, rest = self._factored(variable)
-            return rest * factor
+            factor, parts = self._factored(variable)
+            return self._product(parts) * factor
         inputs = [self(x) for x in node.inputs]
         if isinstance(op, ps.Exp | ps.Expm1):
             return (lanes.exp if isinstance(op, ps.Exp) else lanes.expm1)(inputs[0], self.quick)
@@ -94,18 +94,29 @@ class Lowering:
         scalar_node = op.make_node(*[ps.float64() for _ in inputs])
         return self._call(numba_funcify(op, node=scalar_node), inputs)
 
-    def _factored(self, variable: Variable) -> tuple[float, Lanes]:
+    def added(self, variable: Variable, total: Lanes) -> Lanes:
+        """`total` plus the variable. LLVM would not fuse a product that two sums share."""
+        factor, parts = self._factored(variable)
+        if len(parts) < 2:
+            return total + self(variable)
+        return (self._product(parts[:-1]) * factor).call("fmuladd", parts[-1], total)
+
+    def _product(self, parts: list[Lanes]) -> Lanes:
+        return reduce(operator.mul, parts, self.any_value.lift(1))
+
+    def _factored(self, variable: Variable) -> tuple[float, list[Lanes]]:
         """A signed power of two, and the rest. The chain rule's halves and doubles then cancel."""
         if isinstance(variable, Constant) and abs(float(variable.data)) in (0.5, 1, 2):
-            return float(variable.data), self.any_value.lift(1)
+            return float(variable.data), []
         if not is_op(variable, _PRODUCTS):
-            return 1, self(variable)
+            return 1, [self(variable)]
         factors, parts = zip(*map(self._factored, variable.owner.inputs), strict=True)
         if is_op(variable, ps.TrueDiv):
             # A formula and its derivatives divide by the same few numbers: share the reciprocals.
-            return factors[0] / factors[1], parts[0] * parts[1].reciprocal()
-        sign = -1 if is_op(variable, ps.Neg) else 1
-        return sign * math.prod(factors), reduce(operator.mul, parts)
+            return factors[0] / factors[1], [*parts[0], self._product(parts[1]).reciprocal()]
+        sign, kept = -1 if is_op(variable, ps.Neg) else 1, list(filter(None, parts))
+        rest = kept[0] if len(kept) == 1 else list(map(self._product, kept))
+        return sign * math.prod(factors), rest
 
     def _call_subgraph(self, variable: Variable) -> Lanes:
         """Let PyTensor compile a part that uses arrays, such as an interpolation."""

@@ -26,7 +26,7 @@ from bayeslpm.kernel.lowering import Lowering
 
 _SLOW = (ps.Sqrt, ps.Exp, ps.Expm1, ps.Log, ps.Log1p, ps.Pow, ps.Softplus, ps.Sigmoid)
 # In vectors. A product of more odds than a block has would often overflow a single.
-_BLOCK, _LEAD = {64: 128, 32: 32}, 4
+_BLOCK, _LEAD = {64: 128, 32: 48}, 4
 PADDING = (_LEAD + 1) * WIDEST
 
 # scalars, columns, sums, outputs, the length of a table's rows, start, stop
@@ -144,8 +144,8 @@ def _emit_loop(
 
     # One loop for everything would leave the processor waiting on a square root that feeds an
     # exponential that feeds a division. Each block gets a short loop for each stage instead.
-    # The first stage shares the second's loop, `_LEAD` vectors ahead, so that the divider and
-    # the multipliers work at once.
+    # For doubles the first stage shares the second's loop, `_LEAD` vectors ahead, so that the
+    # divider and the multipliers work at once.
     stages = _stages(results, columns)
     last = max(stages.values(), default=0) + 1
     rings = {x: cgutils.alloca_once(builder, vector, 2 * block // width) for x in stages}
@@ -154,8 +154,9 @@ def _emit_loop(
     def add_to(target: ir.Value, term: Lanes) -> None:
         builder.store((term + load(target)).value, target, align=4)
 
-    def run_stage(stage: int, column: ir.Value) -> None:
-        place = builder.and_(builder.sub(column, start), stride.type(2 * block - 1))
+    def run_stage(stage: int, column: ir.Value, low: ir.Value) -> None:
+        place = builder.sub(column, start if leading else low)
+        place = builder.and_(place, stride.type(2 * block - 1)) if leading else place
         known = {x: cell(column_table, k, column) for k, x in enumerate(columns)}
         known |= {x: cell(rings[x], 0, place) for x in stages if stages[x] < stage}
         loaded = {x: load(at) for x, at in known.items()}
@@ -167,7 +168,7 @@ def _emit_loop(
         cells = [cell(output_table, k, column) for k in range(len(results.outputs))]
         for target, term in zip(totals + cells, [*results.sums, *results.outputs], strict=True):
             if term is not None:
-                add_to(target, lower(term))
+                builder.store(lower.added(term, load(target)).value, target, align=4)
         for x in results.cleared:
             builder.store(zeros, known[x], align=4)
         if results.odds is not None:
@@ -178,18 +179,18 @@ def _emit_loop(
     def ahead(column: ir.Value, distance: int) -> ir.Value:
         return builder.add(column, stride.type(distance))
 
-    leading, value = last > 2, item(sum_array, 0)
+    leading, value = last > 2 and precision is DOUBLE, item(sum_array, 0)
     if leading:
         for distance in range(0, lead, width):
-            run_stage(1, ahead(start, distance))
+            run_stage(1, ahead(start, distance), start)
     with cgutils.for_range_slice(builder, start, stop, stride.type(block)) as (low, _):
         full = ahead(low, block)
         high = builder.select(builder.icmp_signed("<", full, stop), full, stop)
         for stage in range(1 + leading, last + 1):
             with cgutils.for_range_slice(builder, low, high, stride.type(width)) as (column, _):
                 if leading and stage == 2:
-                    run_stage(1, ahead(column, lead))
-                run_stage(stage, column)
+                    run_stage(1, ahead(column, lead), low)
+                run_stage(stage, column, low)
         if results.odds is not None:
             add_to(totals[0], -lanes.log1p(load(product)))
             builder.store(zeros, product)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslpm.data.network import Network, is_among, orient, pairs_from_keys
 from bayeslpm.families import Family
-from bayeslpm.kernel.loops import EVERY_PAIR, LISTED_ONLY, UPPER_TRIANGLE, PairTable
+from bayeslpm.kernel.loops import EVERY_PAIR, LISTED_ONLY, UPPER_TRIANGLE, WEIGHTED, PairTable
 from bayeslpm.terms import Term
 
 _PAIRS_IN_A_CHUNK = 400_000
@@ -55,13 +55,14 @@ class Design:
         keys = np.unique(network.keys(orient(listed, False, network.side)))
         pairs = pairs_from_keys(keys, network.n_nodes)
         lengths = len(columns) - np.arange(len(rows)) * (not network.bipartite)
+        kind = EVERY_PAIR if network.bipartite else UPPER_TRIANGLE
         return PairTable(
             rows.copy(),
             columns.copy(),
             np.append(np.searchsorted(pairs[:, 0], rows), len(pairs)),
             np.searchsorted(columns, pairs[:, 1]).astype(np.int32),
             self._both_ways(pairs, network),
-            _chunks(EVERY_PAIR if network.bipartite else UPPER_TRIANGLE, lengths, _MAX_CHUNKS),
+            _chunks(kind | WEIGHTED * bool(len(network.missing)), lengths, _MAX_CHUNKS),
         )
 
     def table_leaving(self, group: np.ndarray) -> PairTable:

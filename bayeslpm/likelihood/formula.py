@@ -239,11 +239,8 @@ class PairFormula:
         for tie in self.ties:
             lead, odds = self._log_k(tie), exp_of(tie.eta)
             if lead is None:
-                lead, slope, odds = (
-                    tie.eta,
-                    tie.y - tie.weight * (odds / (odds + 1)),
-                    tie.weight * odds,
-                )
+                lead, odds = tie.eta, tie.weight * odds
+                slope = tie.y - odds / (odds + 1)
             else:
                 odds = (tie.weight - tie.y) * odds
                 slope = tie.y - odds

@@ -142,7 +142,7 @@ def _by_holding_out(
         untied = table.values.copy()
         untied[:, :2] *= untied[:, 1:2] == 0
         kernel = likelihood.formula.gradient(())
-        sums, _ = sum_pairs(kernel, table._replace(values=untied), arrays[0][0], arrays[1][0])
+        sums, _ = sum_pairs(kernel, table.reweighted(untied), arrays[0][0], arrays[1][0])
         means = likelihood.pointwise("mean", arrays, scored)[0]
         log_share = np.log(means[tied] + 1e-300).mean() - np.log(1e-300 - sums[0])
         return _Trial(point, log_share, auc(tied, means))
