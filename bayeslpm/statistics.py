@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -95,3 +96,11 @@ class Statistics:
     def affordable_sources(self) -> int:
         """All nodes, or as many as keep the geodesics of a large network quick."""
         return max(64, _GEODESIC_WORK // 10 // (self.network.n_edges + self.network.n_nodes))
+
+
+def auc(tied: np.ndarray, scores: np.ndarray) -> float:
+    """The chance that a tied pair scores above an untied one, with equal scores counting half."""
+    ties, others = int(tied.sum()), int((~tied).sum())
+    if not (ties and others):
+        return np.nan
+    return float((pd.Series(scores).rank()[tied].sum() - ties * (ties + 1) / 2) / (ties * others))

@@ -7,7 +7,7 @@ from scipy import special
 
 import bayeslpm as lpm
 from bayeslpm.data.spectral import signed_embedding
-from bayeslpm.predict.averages import auc
+from bayeslpm.statistics import auc
 
 
 def split(network, seed):

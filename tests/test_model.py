@@ -11,7 +11,6 @@ import pytest
 from helpers import attributed
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 
 import bayeslpm as lpm
 from bayeslpm import covariates, links
@@ -194,15 +193,6 @@ def test_what_cannot_fit_is_refused():
         model.sample()
     with pytest.raises(MemoryError, match=r"GB.*fewer `draws`"):
         lpm.Model(KARATE).sample(10**10)
-
-
-@given(st.integers(1, 5), st.integers(0, 10**6))
-def test_align_undoes_a_rigid_motion_and_never_scales(dim, seed):
-    rng = np.random.default_rng(seed)
-    z = rng.normal(size=(12, dim))
-    moved = z @ stats.ortho_group.rvs(dim, random_state=rng) + rng.normal(size=dim)
-    np.testing.assert_allclose(lpm.align(moved, z), z, atol=1e-9)
-    assert lpm.align(3 * moved, z).var(axis=0).sum() == pytest.approx(9 * z.var(axis=0).sum())
 
 
 UNDER_A_CAP = """

@@ -21,8 +21,7 @@ class StudentT(lpm.positions.PositionLaw):
     scale: float | Prior = parameter(Prior("LogNormal", mu=0.5, sigma=0.5), low=0)
 
     def distribution(self, values, shape):
-        shape_matrix = values["position_scale"] ** 2 * pt.eye(shape[1])
-        return pm.MvStudentT.dist(nu=6, scale=shape_matrix, shape=shape)
+        return pm.StudentT.dist(nu=6, sigma=values["position_scale"], shape=shape)
 
 
 class Geometric(lpm.families.Family):
@@ -79,8 +78,35 @@ def test_new_components_have_the_density_that_they_state():
     age, y = network.attribute("age").to_numpy(), counts(network)
     eta = 0.5 - distances(z) + 0.8 * np.outer(age, age)
     expected = np.triu(stats.geom.logpmf(y + 1, special.expit(-eta)), 1).sum()
-    expected += stats.multivariate_t(shape=1.44 * np.eye(2), df=6).logpdf(z).sum()
+    expected += stats.t.logpdf(z, 6, scale=1.2).sum()
     assert density(density.to_point({"position": z}))[0] == pytest.approx(expected)
+
+
+def test_a_law_that_the_interpreter_lacks_is_compiled():
+    class Spherical(StudentT):
+        def distribution(self, values, shape):
+            return pm.MvStudentT.dist(nu=6, scale=values["position_scale"] * pt.eye(2), shape=shape)
+
+    model, z = (
+        lpm.Model(attributed(), positions=Spherical(), link=lpm.links.Logistic(0.5)),
+        np.random.default_rng(0).normal(size=(30, 2)),
+    )
+    density = Density(model.to_pymc(), True)
+    expected = model.log_likelihood(z) + stats.multivariate_t(shape=np.eye(2), df=6).logpdf(z).sum()
+    point = density.to_point({"position": z, "position_scale": 1.0})
+    assert density.c_function()(point)[0] == pytest.approx(
+        expected + stats.norm.logpdf(0, 0.5, 0.5)
+    )
+
+
+def test_a_lopsided_term_needs_a_directed_network():
+    class Seniority(AgeProduct):
+        def eta(self, first, second, values):
+            return values["synergy"] * first["age"]
+
+    assert lpm.Model(attributed(directed=True), covariates=[Seniority()]).likelihood.terms
+    with pytest.raises(ValueError, match="both nodes alike"):
+        lpm.Model(attributed(), covariates=[Seniority()])
 
 
 def counts(network):

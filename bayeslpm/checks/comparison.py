@@ -15,10 +15,10 @@ from bayeslpm.data.network import Network, is_among, pairs_from_keys
 from bayeslpm.fit import ConvergenceWarning
 from bayeslpm.model import QUIET, Model
 from bayeslpm.predict import averages
-from bayeslpm.predict.averages import auc
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import require_count, require_memory
 from bayeslpm.runtime.parallel import Seed, run_jobs
+from bayeslpm.statistics import auc
 
 _MOST_NODES_SAMPLED = 300
 _MOST_DYADS_SCORED = 500_000

@@ -26,22 +26,29 @@ def geodesic_counts(starts: np.ndarray, neighbours: np.ndarray, sources: np.ndar
     """How many (source, node) pairs lie at each distance. Each bit of a word follows one source."""
     n = len(starts) - 1
     counts = np.zeros(n + 1, dtype=np.int64)
+    seen, arriving, frontier = (
+        np.empty(n, np.uint64),
+        np.empty(n, np.uint64),
+        np.empty(n, np.uint64),
+    )
     for first in range(0, len(sources), 64):
-        seen, arriving = np.zeros(n, dtype=np.uint64), np.zeros(n, dtype=np.uint64)
-        for bit, source in enumerate(sources[first : first + 64]):
-            arriving[source] = np.uint64(1) << np.uint64(bit)
+        for i in range(n):
+            seen[i] = arriving[i] = 0
+        for bit in range(min(64, len(sources) - first)):
+            arriving[sources[first + bit]] = np.uint64(1) << np.uint64(bit)
         for hops in range(n):
-            frontier = arriving & ~seen
-            seen |= frontier
-            arriving[:] = 0
-            for i in np.flatnonzero(frontier):
+            before = counts[hops]
+            for i in range(n):
+                frontier[i] = arriving[i] & ~seen[i]
+                seen[i], arriving[i] = seen[i] | arriving[i], 0
+            for i in range(n):
                 bits = word = frontier[i]
                 while bits:
                     counts[hops] += 1
                     bits &= bits - np.uint64(1)
-                for j in neighbours[starts[i] : starts[i + 1]]:
-                    arriving[np.uint32(j)] |= word
-            if not frontier.any():
+                for slot in range(starts[i], starts[i + 1] if word else 0):
+                    arriving[np.uint32(neighbours[slot])] |= word
+            if counts[hops] == before:
                 break
     return counts
 
@@ -59,25 +66,45 @@ def shared_partners(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
             theirs = neighbours[starts[j] : starts[j + 1]]
             # Walk the shorter list, once for both entries: hubs would cost degree² otherwise.
             if len(theirs) < len(own) or (len(theirs) == len(own) and j < i):
-                shared = 0
+                shared = before = 0
                 for k in theirs:
+                    before += k < i
                     shared += marked[np.uint32(k)]
-                counts[starts[i] + slot] = counts[starts[j] + np.searchsorted(theirs, i)] = shared
+                counts[starts[i] + slot] = counts[starts[j] + before] = shared
         for j in own:
             marked[j] = 0
     return counts
 
 
-@jit
 def neighbour_medians(starts: np.ndarray, neighbours: np.ndarray, layout: np.ndarray) -> np.ndarray:
-    """Each node moved to the median of its neighbours that have a place (are not NaN)."""
-    moved, around = layout.copy(), np.empty(len(layout))
-    for i in range(len(layout)):
-        for k in range(layout.shape[1]):
-            count = 0
-            for slot in range(starts[i], starts[i + 1]):
-                around[count] = layout[neighbours[slot], k]
-                count += around[count] == around[count]
-            if count:
-                moved[i, k] = np.median(around[:count])
-    return moved
+    """Each node moved to the median of its neighbours that have a place (are not NaN).
+
+    The adjacency matrix must be symmetric.
+    """
+    placed, moved = ~np.isnan(layout[:, 0]), layout.T.copy()
+    counts = np.diff(np.append(0, placed[neighbours].cumsum())[starts])
+    for x, medians in zip(layout.T.copy(), moved, strict=True):
+        order = np.argsort(x)[: placed.sum()]
+        _sweep_medians(starts, neighbours, x, order, counts + 1, medians)
+    return moved.T.copy()
+
+
+@jit
+def _sweep_medians(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    x: np.ndarray,
+    order: np.ndarray,
+    lead: np.ndarray,
+    medians: np.ndarray,
+) -> None:
+    """Nodes pass in rising order. `lead` is how many more neighbours lie ahead than behind."""
+    for k in range(len(order)):
+        j = order[k]
+        for slot in range(starts[j], starts[j + 1]):
+            i = neighbours[slot]
+            lead[i] -= 2
+            if lead[i] == 0 or lead[i] == 1:
+                medians[i] = x[j]
+            elif lead[i] == -1:
+                medians[i] = (medians[i] + x[j]) / 2

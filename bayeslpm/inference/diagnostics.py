@@ -50,13 +50,15 @@ def _least_stable(
     `halves` is (node, dim, half chain, draw). Empty `signs` ask for distances, others for products.
     """
     _, dim, n_halves, n_draws = halves.shape
-    partners, worst = np.zeros(len(nodes), dtype=np.int64), np.full(len(nodes), -1.0)
-    series, disagreement = np.empty(n_draws, dtype=np.float32), np.zeros(len(nodes))
+    partners, worst = np.empty(len(nodes), np.int64), np.empty(len(nodes))
+    series, disagreement = np.empty(n_draws, np.float32), np.empty(len(nodes))
     for slot, i in enumerate(nodes):
+        partners[slot], worst[slot], disagreement[slot] = 0, -1.0, 0.0
         for j in anchors:
             total = total_of_squares = within = 0.0
             for half in range(n_halves):
-                series[:] = 0
+                for s in range(n_draws):
+                    series[s] = 0
                 for k in range(dim):
                     a, b = halves[i, k, half], halves[j, k, half]
                     for s in range(n_draws):
@@ -74,7 +76,7 @@ def _least_stable(
             disagreement[slot] += ratio * (j != i)
             if j != i and ratio > worst[slot]:
                 partners[slot], worst[slot] = j, ratio
-    return partners, np.sqrt(1 + worst), disagreement
+    return partners, worst, disagreement
 
 
 def node_diagnostics(
@@ -95,7 +97,8 @@ def node_diagnostics(
     weights = np.asarray([] if space.signs is None else space.signs, dtype=np.float32)
     pieces = np.array_split(np.arange(n), 8)
     screened = thread_map(lambda nodes: _least_stable(halves, nodes, anchors, weights), pieces)
-    partners, rhat, disagreement = map(np.concatenate, zip(*screened, strict=True))
+    partners, ratios, disagreement = map(np.concatenate, zip(*screened, strict=True))
+    rhat = np.sqrt(1 + ratios)
 
     checked = np.argsort(-rhat, kind="stable")[:_FULLY_CHECKED_NODES]
     a, b = position[:, :, checked], position[:, :, partners[checked]]

@@ -7,6 +7,7 @@ from operator import add
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
@@ -22,6 +23,7 @@ from bayeslpm.kernel.loops import Kernel
 from bayeslpm.kernel.strip import Results, Strip
 from bayeslpm.likelihood.design import Design
 from bayeslpm.links import Link
+from bayeslpm.priors import INTERPRETED
 from bayeslpm.terms import Term
 
 SOFTENING = "softening"
@@ -90,6 +92,14 @@ class PairFormula:
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_strips": {}}  # Addresses mean nothing in another process.
+
+    def is_symmetric(self) -> bool:
+        """Whether eta is the same for either order of the nodes, at an arbitrary point."""
+        inputs = [*self.first, *self.second, *self.scalars[len(self.first) :], *self.ties[0].data]
+        eta = pytensor.function(inputs, self.eta, mode=INTERPRETED, on_unused_input="ignore")
+        x, size = np.random.default_rng(0).uniform(0.3, 0.9, len(inputs)), len(self.first)
+        swapped = np.r_[x[size : 2 * size], x[:size], x[2 * size :]]
+        return bool(np.isclose(eta(*x), eta(*swapped), equal_nan=True))
 
     def _first_tie(self) -> tuple[Variable, Variable, Variable]:
         """Its eta, its mean, and its log probability given the reverse tie if that was observed."""

@@ -114,6 +114,8 @@ class Likelihood:
         self.formula = PairFormula(
             self.link, self.family, self.terms, self.design, self.dim, self.sizes
         )
+        if own_terms and network.triangular and not self.formula.is_symmetric():
+            raise ValueError("On an undirected network, a term must treat both nodes alike.")
         if self.coefficients:
             has_constant = self.regression.is_centred or self.link.has_free_intercept
             self.regression.refuse_collinear(

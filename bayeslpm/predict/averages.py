@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.special import logsumexp
-from scipy.stats import rankdata
 
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.runtime.parallel import thread_map
@@ -67,11 +66,3 @@ def likeliest(
         shared = (adjacency[pairs[:, 0]] * adjacency[pairs[:, 1]]) @ rarity
         best = pairs[np.lexsort((-network.degrees[pairs].prod(axis=1), -shared, -scores))[:k]]
     return best, expected_values(likelihood, arrays, best)
-
-
-def auc(tied: np.ndarray, scores: np.ndarray) -> float:
-    """The chance that a tied pair scores above an untied one, with equal scores counting half."""
-    ties, others = int(tied.sum()), int((~tied).sum())
-    if not (ties and others):
-        return np.nan
-    return float((rankdata(scores)[tied].sum() - ties * (ties + 1) / 2) / (ties * others))

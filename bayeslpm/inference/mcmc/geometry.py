@@ -30,7 +30,7 @@ from bayeslpm.inference.curvature import (
 from bayeslpm.inference.target import Target
 from bayeslpm.kernel.interpreter import C_SIGNATURE
 from bayeslpm.kernel.pointers import address_table, call, pointer
-from bayeslpm.runtime.compiling import c_function, jit
+from bayeslpm.runtime.compiling import c_function, inlined, jit
 
 _MAX_MODES = 48
 
@@ -161,25 +161,25 @@ def _slow_modes(
     return modes[:, slow].T, softness[slow] ** -0.5 * 0.5**0.5 - 1
 
 
-@jit
+@inlined
 def _integers(table: np.ndarray, k: int) -> np.ndarray:
     return carray(pointer(table[k, 0]), (table[k, 1],), np.int64)
 
 
-@jit
+@inlined
 def _vector(table: np.ndarray, k: int) -> np.ndarray:
     return carray(pointer(table[k, 0]), (table[k, 1],), np.float64)
 
 
-@jit
+@inlined
 def _matrix(table: np.ndarray, k: int) -> np.ndarray:
     return carray(pointer(table[k, 0]), (table[k, 1], table[k, 2]), np.float64)
 
 
-@jit
+@inlined
 def _stretch(x: np.ndarray, table: np.ndarray) -> None:
     """Stretch the positions along the slow modes, in place. The map is its own transpose."""
-    _, _, offset, dim = _integers(table, 0)
+    offset, dim = _integers(table, 0)[2], _integers(table, 0)[3]
     modes, stretch = _matrix(table, 4), _vector(table, 5)
     column = np.empty(modes.shape[1])
     for k in range(dim):
@@ -195,19 +195,23 @@ def _stretch(x: np.ndarray, table: np.ndarray) -> None:
             x[offset + i * dim + k] = column[i]
 
 
-@jit
+@inlined
 def _forward(y: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """The model's vector, each block's scale and pin's pull, and the log of pins and Jacobian."""
     membership, scalars, spread = _integers(table, 1), _integers(table, 2), _vector(table, 3)
     pins, affine = _matrix(table, 6), _matrix(table, 7)
     size, n_scalars, n_blocks = len(membership), len(scalars), len(pins)
-    y = y * _vector(table, 8)
-    x, inputs = y[:size].copy(), np.ones(affine.shape[1])
+    units, x, inputs = _vector(table, 8), np.empty(size), np.empty(affine.shape[1])
+    for k in range(size):
+        x[k] = y[k] * units[k]
+    inputs[0] = 1.0
+    for s in range(n_scalars):
+        inputs[1 + s] = x[scalars[s]]
     scales, pulls, added = np.empty(n_blocks), np.empty(n_blocks), 0.0
     _stretch(x, table)
     for b in range(n_blocks):
-        centre, width, count = pins[b]
-        t, squares, total = y[size + b], 0.0, 0.0
+        centre, width, count = pins[b, 0], pins[b, 1], pins[b, 2]
+        t, squares, total = y[size + b] * units[size + b], 0.0, 0.0
         scales[b] = np.exp(t)
         for k in range(size):
             if membership[k] == b:
@@ -217,8 +221,6 @@ def _forward(y: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
         strain = (np.log(squares) / 2 - t - centre) / width
         pulls[b], added = strain / width / squares, added + count * t - strain**2 / 2
         inputs[1 + n_scalars + b], inputs[1 + n_scalars + n_blocks + b] = t, total / count
-    for s in range(n_scalars):
-        inputs[1 + s] = y[scalars[s]]
     for s in range(n_scalars):
         x[scalars[s]] = 0.0
         for k in range(len(inputs)):
@@ -244,7 +246,7 @@ def log_density(length: int, point: Any, gradient: Any, value: Any, data: Any) -
         carray(gradient, (length,)),
         carray(data, (9, 4), np.int64),
     )
-    function, density_data, _, _ = _integers(table, 0)
+    function, density_data = _integers(table, 0)[0], _integers(table, 0)[1]
     membership, scalars, spread = _integers(table, 1), _integers(table, 2), _vector(table, 3)
     pins, affine = _matrix(table, 6), _matrix(table, 7)
     size, n_scalars, n_blocks = len(membership), len(scalars), len(pins)
@@ -266,6 +268,8 @@ def log_density(length: int, point: Any, gradient: Any, value: Any, data: Any) -
                 out[k] = (out[k] + via_mean - pulls[b] * x[k]) * scales[b] * spread[k]
         out[size + b] = along + count + through[1 + n_scalars + b]
     _stretch(out, table)
-    out *= _vector(table, 8)
+    units = _vector(table, 8)
+    for k in range(len(units)):
+        out[k] *= units[k]
     value[0] += added
     return 0 if np.isfinite(value[0]) else 4

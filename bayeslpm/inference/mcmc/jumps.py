@@ -148,7 +148,8 @@ def _attempt(
         call(0, function, (size, point, slope, value, data))
         current = value[0]
         for turn in range(planes.shape[1]):
-            a, b, c, d, u = planes[draw, turn]
+            plane = planes[draw, turn]
+            a, b, c, d, u = plane[0], plane[1], plane[2], plane[3], plane[4]
             offset = length = 0.0
             for k in range(dim):
                 normal[k] = point[layout[int(c), k]] - point[layout[int(d), k]]

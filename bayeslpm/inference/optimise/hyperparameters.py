@@ -20,7 +20,7 @@ from bayeslpm.inference.optimise.optimiser import Optimiser
 from bayeslpm.inference.starts import Starts
 from bayeslpm.inference.target import Target
 from bayeslpm.kernel.loops import sum_pairs
-from bayeslpm.predict.averages import auc
+from bayeslpm.statistics import auc
 
 _MOST_DYADS_SAMPLED = 10_000
 _WELL_DETERMINED = 0.05

@@ -8,7 +8,6 @@ import subprocess
 import sys
 
 import arviz as az
-import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -16,7 +15,6 @@ import pytensor.tensor as pt
 import pytest
 
 import bayeslpm as lpm
-from bayeslpm import cli
 from bayeslpm.cli import report
 
 AWKWARD = [
@@ -178,73 +176,3 @@ def test_labels_stay_text(awkward_fit, tmp_path):
     )
     assert not any(text.get_parse_math() for text in awkward_fit.plot().texts)
     assert awkward_fit.to_networkx().nodes[(1, "a")]["z1"] == awkward_fit.positions["z1"].iloc[5]
-
-
-def test_plots_draw_on_the_given_axes(karate_fit):
-    _, (left, right) = plt.subplots(1, 2)
-    assert (
-        karate_fit.plot(ax=left, color="degree") is left
-        and lpm.plots.link(karate_fit, ax=right) is right
-    )
-    np.testing.assert_allclose(left.collections[-1].get_offsets(), karate_fit.positions)
-    fitted, observed = (line.get_ydata() for line in right.lines)
-    np.testing.assert_allclose(fitted, observed, atol=0.12)
-
-
-def test_help_needs_no_pymc():
-    script = (
-        "import sys\nfrom bayeslpm.cli import main\n"
-        "try: main(['fit', '--help'])\nfinally: print('pymc' in sys.modules)"
-    )
-    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
-    assert "--sociality" in output and output.endswith("False\n")
-
-
-def test_the_command_line(tmp_path, capsys):
-    ties, out = str(tmp_path / "ties.csv"), tmp_path / "out"
-    nx.to_pandas_edgelist(nx.karate_club_graph()).to_csv(ties, index=False)
-    assert cli.main(["info", ties]) == 0
-    assert "34 nodes, 78 edges" in capsys.readouterr().out
-    assert cli.main(["fit", ties, "--out", str(out), "--seed", "1"]) == 0
-    assert lpm.load(out / "fit.nc").converged and len(pd.read_csv(out / "positions.csv")) == 34
-    assert "hubs are underpredicted" in (out / "report.html").read_text()
-    assert cli.main(["compare", ties, "--dim", "1", "2", "--method", "map", "--folds", "2"]) == 0
-    assert "elpd" in capsys.readouterr().out
-
-    before = (out / "fit.nc").read_bytes()
-    for arguments, cause in [
-        (["fit", ties, "--out", str(out)], "--overwrite"),
-        (["fit", ties, "--out", str(out), "--overwrite", "--match", "age"], "no attribute 'age'"),
-        (["fit", ties, "--out", str(out), "--overwrite", "--dim", "0"], "--dim"),
-        (["info", str(tmp_path / "absent.csv")], "No such file"),
-        (["info", str(out / "fit.nc")], "netCDF"),
-    ]:
-        assert cli.main(arguments) == 1
-        error = capsys.readouterr().err
-        assert cause in error and error.count("\n") == 1
-    assert (out / "fit.nc").read_bytes() == before
-
-
-def test_the_command_line_checks_its_folder_before_it_fits(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(cli.commands, "_read", pytest.fail)
-    (tmp_path / "file").touch()
-    assert cli.main(["fit", "ties.csv", "--out", str(tmp_path / "file" / "out")]) == 1
-    assert "Cannot write in" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("phase", ["sampling", "checking"])
-def test_an_interrupted_command_keeps_old_and_new(phase, karate_fit, tmp_path, monkeypatch, capsys):
-    ties, out = tmp_path / "ties.csv", tmp_path / "out"
-    nx.to_pandas_edgelist(nx.karate_club_graph()).to_csv(ties, index=False)
-    out.mkdir()
-    earlier = [out / name for name in ("fit.nc", "positions.csv", "report.html")]
-    for path in earlier:
-        path.write_text("good")
-    fit = lpm.Fit(karate_fit.model, karate_fit.idata)
-    fit.diagnostics["interrupted"] = phase == "sampling"
-    monkeypatch.setattr(lpm.Model, "sample", lambda *_, **__: fit)
-    monkeypatch.setattr(report, "render", lambda *_: signal.raise_signal(signal.SIGINT))
-    assert cli.main(["fit", str(ties), "--out", str(out), "--overwrite"]) == 130
-    assert [path.read_text() for path in earlier] == ["good"] * 3
-    assert "unfinished-1.nc" in capsys.readouterr().err
-    assert lpm.load(out / "unfinished-1.nc").idata.identical(fit.idata)

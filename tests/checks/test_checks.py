@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 import bayeslpm as lpm
 from bayeslpm.checks import comparison
-from bayeslpm.predict.averages import auc
-from bayeslpm.statistics import Statistics
+from bayeslpm.statistics import Statistics, auc
 
 QUIET = {"progressbar": False, "random_seed": 1}
 

@@ -149,7 +149,7 @@ def test_limits_follow_a_containers_quota(membership, files, tmp_path, monkeypat
 
 
 def test_every_imported_library_is_declared():
-    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     declared = {re.match(r"[\w-]+", x)[0] for x in project["dependencies"]}
     imported = set()
     for node in (
