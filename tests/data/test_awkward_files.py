@@ -32,6 +32,11 @@ CLEAR = {
         "1-2=100000",
     ),
     "Pajek's gaps": (f"{PAJEK}*Edges\n1 2 NA\n2 3\n", "a a?b b-c"),
+    "Gephi's ids": ("Source,Target,Id\na,b,0\nb,c,4\n", "a-b b-c"),
+    "GML on one line": (
+        'Creator "x" graph [ node [ id 1 ] node [ id 2 ] edge [ source 1 target 2 ] ]',
+        "1-2",
+    ),
     "light bzip2": (bz2.compress(b"from,to\na,b\n", 1), "a-b"),
     "a word first": ("a knows b\nb likes c\nc knows d\n", "a-b b-c c-d"),
     "spells": ("from,to,ego,alter\n1990,1995,a,b\n1991,1999,b,c\n", "a-b b-c"),
@@ -205,7 +210,7 @@ def test_a_dataframe_is_read_as_its_file_is(name, tmp_path):
 
 
 def test_a_frames_ties_may_begin_in_its_index_or_its_header():
-    frame = pd.DataFrame({"from": [1, 2], "to": ["2", "3"], "tags": [["x"], []]})
+    frame = pd.DataFrame({"from": [1, 2], "to": ["2", "3"], "tags": [["old"], []]})
     assert (
         spelled(lpm.as_network(frame))
         == spelled(lpm.as_network(frame.set_index("from")))
@@ -216,6 +221,8 @@ def test_a_frames_ties_may_begin_in_its_index_or_its_header():
     )
     with pytest.raises(ValueError, match="header=None"):
         lpm.as_network(pd.read_csv(io.StringIO("a,b\nb,c\nc,a\n")))
+    with pytest.raises(ValueError, match="several nodes"):
+        lpm.as_network(pd.DataFrame({"from": ["a", "b"], "to": [["b", "c"], ["c"]]}))
     masked = np.ma.masked_equal([[0, 9, 1], [9, 0, 1], [1, 1, 0]], 9)
     assert spelled(lpm.as_network(masked)) == "0-2 0?1 1-2"
 
@@ -224,6 +231,9 @@ def test_a_list_of_ratings_is_not_taken_for_a_two_mode_matrix(tmp_path):
     path = as_file("1\t11\t3\t5\n1\t12\t4\t6\n2\t11\t5\t7\n3\t13\t1\t8\n3\t11\t2\t9\n", tmp_path)
     with pytest.raises(ValueError, match='layout="edges"'):
         lpm.read_network(path, bipartite=True)
+    frame = pd.read_csv(path, sep="\t", names=["user", "film", "rating", "day"])
+    with pytest.raises(ValueError, match='layout="edges"'):
+        lpm.as_network(frame.iloc[[0, 1, 3, 4]], bipartite=True)
 
 
 def test_attributes_are_not_joined_on_row_numbers_by_chance(tmp_path):

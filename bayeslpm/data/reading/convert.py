@@ -119,7 +119,7 @@ def _one_of(data: Any, wanted: Choice) -> Any:
 
 def _from_array(data: Any, table: pd.DataFrame | None, options: Options) -> Ties:
     if np.ma.isMaskedArray(data):
-        data = data.astype(float).filled(np.nan)
+        data = np.ma.filled(data.astype(float), np.nan)
     if options.source is not None or options.layout not in (None, "matrix"):
         return layouts.from_frame(pd.DataFrame(data), options)
     labels = None if table is None else list(table.index)

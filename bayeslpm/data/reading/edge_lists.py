@@ -33,7 +33,8 @@ def read(table: Table, options: Options) -> Ties:
         _refuse_overflow(table, ends, options)
         _refuse_more_partners(ends, further, options)
     weight = _find_weight(table, ends, further, options)
-    further = [x for x in further if x is not weight and not (is_row_name(x) and x.counts_rows)]
+    numbering = [x for x in further if is_row_name(x) and (x.counts_rows or plain(x.name) == "id")]
+    further = [x for x in further if x is not weight and x not in numbering]
     absent = labels.markers_of_nobody(*ends, table.quotes_all_text, weight is not None, options)
     _refuse_strays(table, ends, absent)
     names, pairs = labels.encode(ends, absent)
@@ -88,14 +89,18 @@ def _refuse_more_partners(ends: Ends, further: list[Column], options: Options) -
 def _refuse_overflow(table: Table, ends: Ends, options: Options) -> None:
     """Cells beyond the header, or several partners in one, would be read as something else."""
     last, as_given = table.columns[-1], f"source={ends[0].option}, target={ends[1].option}"
-    if ends[0].name and last.name == "" and last not in ends and options.weight is None:
+    settled = options.chooses_weight or (
+        options.weight is False and len(ends[0].values) < len(table)
+    )
+    if ends[0].name and last.name == "" and last not in ends and not settled:
         raise ValueError(
             f"The row {table.row(int(last.holds(['']).argmin()))[:6]} has more cells than the "
             "header. Name every column, and quote cells that hold the separator; or if the "
             f"header is right as it stands, pass {as_given}."
         )
     for cell in ends[1].head:
-        if len(parts := re.split(" *[,;|] *", cell)) > 1 and set(parts) <= ends[0].labels:
+        known = [part in ends[0].labels for part in re.split(" *[,;|] *", cell)]
+        if len(known) > 1 and (any if ";" in cell else all)(known):
             raise ValueError(
                 f"The cell {cell!r} names several nodes. Give each tie a row; or if it is one "
                 f"node, pass {as_given}."

@@ -91,12 +91,9 @@ def _is_matrix(grid: np.ndarray, height: int, options: Options) -> bool:
         return False
     binary = all(str(x) in ("1", "1.0", "True", "TRUE") or _is_no_tie(x) for x in inner.ravel())
     if options.two_mode and width > 2:
-        # A list repeats its first ends, and has a partner in every row.
-        if (
-            len(set(left)) < len(left)
-            and 4 * sum(map(_is_no_tie, grid[:, 1])) < len(left)
-            and not binary
-        ):
+        # A list has a partner in every row, and begins with repeated ends or with row numbers.
+        listed = len(set(left)) < len(left) or (top[0] == "index" and all(map(is_number, left[1:])))
+        if listed and not binary and 4 * sum(map(_is_no_tie, grid[:, 1])) < len(left):
             raise ValueError(_EITHER)
         if width > 3 or not top[0] or not any(map(is_value, left[1:])):
             return True

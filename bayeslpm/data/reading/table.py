@@ -160,7 +160,11 @@ class Table:
         names, columns = header_of(frame), []
         for k, (_, cells) in enumerate(frame.items()):
             if cells.dtype == object and not cells.map(pd.api.types.is_hashable).all():
-                cells = cells.map(str)
+                cells = cells.map(
+                    lambda x: (
+                        ";".join(map(str, x)) if np.iterable(x) and not isinstance(x, str) else x
+                    )
+                )
             codes, values = factorise(pd.Index(cells, tupleize_cols=False))
             values = (
                 pd.Index(np.asarray(values), tupleize_cols=False)

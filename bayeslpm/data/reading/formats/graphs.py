@@ -10,7 +10,7 @@ import networkx as nx
 from bayeslpm.data.reading.options import Options, choose
 from bayeslpm.data.reading.ties import Ties, from_parsed_graph
 
-GML_START = r"(?m)^\s*graph\s*\["
+GML_START = r'(?m)^(?:Creator +"[^"]*")?\s*graph\s*\['
 _GRAPHML, _GEXF = "{http://graphml.graphdrawing.org/xmlns}", "{http://www.gexf.net/1.2draft}"
 
 
