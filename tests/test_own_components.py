@@ -55,7 +55,7 @@ CASES = {
 def test_a_new_component_is_sampled_optimised_diagnosed_checked_and_plotted(case, tmp_path):
     options, fixed, name, value = CASES[case]
     truth = {"link": lpm.links.Logistic(1.5), "positions": lpm.positions.Gaussian(1.5)}
-    network = lpm.Model(attributed(50), **truth | options | fixed).simulate(random_seed=1).network
+    network = lpm.Model(attributed(80), **truth | options | fixed).simulate(random_seed=1).network
     model = lpm.Model(network, **options)
     fit, mode = model.sample(random_seed=1, progressbar=False), model.find_map(random_seed=1)
     assert fit.converged and mode.converged

@@ -80,12 +80,13 @@ def test_chains_cross_between_two_modes_of_equal_mass(monkeypatch):
     def sides():
         draws = model.sample(1000, **QUIET).idata["posterior"]["position"].values
         one, other = (np.linalg.norm(draws[:, :, 77] - draws[:, :, k], axis=-1) for k in (35, 41))
-        return one < other
+        # Now and then the node rests in the lattice's middle, which is neither flank.
+        return [x[abs(x) > 3] < 0 for x in one - other]
 
     jumping = sides()
     monkeypatch.setattr("bayeslpm.inference.mcmc.sampling.find_jumps", lambda *_: {})
-    assert np.diff(jumping).sum(axis=1).min() > 50 > np.diff(sides()).sum()
-    assert jumping.mean() == pytest.approx(0.5, abs=0.15)
+    assert min(np.diff(x).sum() for x in jumping) > 50 > sum(np.diff(x).sum() for x in sides())
+    assert np.concatenate(jumping).mean() == pytest.approx(0.5, abs=0.15)
 
 
 def test_nutpie_runs_on_the_geometrys_own_scales():
