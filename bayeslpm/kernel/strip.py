@@ -26,7 +26,7 @@ from bayeslpm.kernel.lowering import Lowering
 
 _SLOW = (ps.Sqrt, ps.Exp, ps.Expm1, ps.Log, ps.Log1p, ps.Pow, ps.Softplus, ps.Sigmoid)
 # In vectors. A product of more odds than a block has would often overflow a single.
-_BLOCK, _LEAD = {64: 128, 32: 48}, 4
+_BLOCK, _LEAD = {64: 128, 32: 32}, 4
 PADDING = (_LEAD + 1) * WIDEST
 
 # scalars, columns, sums, outputs, the length of a table's rows, start, stop
