@@ -22,8 +22,7 @@ from bayeslpm.families import Family
 from bayeslpm.fit import ConvergenceWarning, Fit
 from bayeslpm.inference.adoption import adopt_draws
 from bayeslpm.inference.description import describe
-from bayeslpm.inference.mcmc.chain import Plan
-from bayeslpm.inference.mcmc.sampling import sample_posterior
+from bayeslpm.inference.mcmc.sampling import Plan, sample_posterior
 from bayeslpm.inference.optimise.existence import unbounded_parameters
 from bayeslpm.inference.optimise.search import Search, find_mode
 from bayeslpm.inference.posterior import Posterior
@@ -279,28 +278,33 @@ class Model:
         cores: int | None = None,
         max_draws: int | None = None,
         target_accept: float = 0.8,
+        tempering: bool | None = None,
         progressbar: bool = True,
         executor: Executor | None = None,
         random_seed: Seed = None,
     ) -> Fit:
-        """Draw from the posterior by NUTS, then align the draws and diagnose them.
+        """Draw from the posterior by NUTS and jumps, then align the draws and diagnose them.
 
         Parameters
         ----------
-        draws : Draws in each chain. By default 1,000, doubled until the diagnostics pass; at most
-            2,000 a chain are then kept.
-        tune : Tuning draws in each chain. By default 200, or 40 if only the step size needs them.
-        max_draws : Where doubling stops. By default at 64,000, or at about 40 minutes of one core.
+        draws : Draws in each chain. By default 1,000, and then rounds of more effort until the
+            diagnostics pass; at most 2,000 a chain are then kept, all from the last round.
+        tune : Draws in each chain's first warm-up; by default 150. Later warm-ups scale with it.
+        max_draws : The most draws of a chain in one round, counting each rung of a ladder. By
+            default, the rounds end after about half an hour of one core.
+        tempering : Whether chains run on a ladder of temperatures, which lets them cross between
+            modes. By default, only after a round that fails without it.
         executor : Runs the chains, with the same result.
         """
-        plan = Plan(draws, tune, chains, max_draws, target_accept)
+        plan = Plan(draws, tune, chains, max_draws, target_accept, tempering)
         rng = np.random.default_rng(random_seed)
         with using_cores(cores):
             tree, report = sample_posterior(self.posterior, plan, rng, progressbar, executor)
+        effort = report["draws"] * len(report["inverse_temperatures"])
+        longer = "Leave out `draws`" if draws else f"Set `max_draws` above {effort:,}"
         remedy = (
-            f"{'Leave out `draws`' if draws else 'Raise `max_draws`'} to sample for longer. If the "
-            "same nodes stay unstable they fit in several places: see plots.chains(fit), and try "
-            "a higher `dim`."
+            f"{longer} to sample for longer. If the same nodes stay unstable they fit in several "
+            "places: see plots.chains(fit), and try a higher `dim`."
         )
         return self._finish(tree, {"method": "nuts"} | report, remedy)
 

@@ -36,37 +36,48 @@ class Standardised(Transform):
 class Region(Standardised):
     """Onto the unit ball of the Euclidean norm or, for a `cube`, of the maximum norm.
 
-    A sampler needs a one-to-one map and its Jacobian. An optimiser needs a `closed` region, whose
+    A sampler needs a one-to-one map and its Jacobian. That map bends only within 1 / `sharpness`
+    of the boundary, so that a layout keeps its shape. An optimiser needs a `closed` region, whose
     boundary a sine reaches at a finite point and smoothly.
     """
 
     name = "region"
     ndim_supp = 1
 
-    def __init__(self, cube: bool, closed: bool) -> None:
-        self.cube, self.closed = cube, closed
+    def __init__(self, cube: bool, closed: bool, sharpness: Any = 1.0) -> None:
+        self.cube, self.closed, self.sharpness = cube, closed, sharpness
 
     def norm(self, x: TensorVariable) -> TensorVariable:
         squares = pt.sqr(x) if self.cube else pt.sqr(x).sum(axis=-1, keepdims=True)
-        return pt.sqrt(squares + 1e-200)
+        return pt.sqrt(squares + 1e-14)
+
+    def _bend(self, x: TensorVariable) -> TensorVariable:
+        if self.closed:
+            return pt.sin(x)
+        k = self.sharpness
+        return (pt.softplus(k * (x + 1)) - pt.softplus(k * (x - 1))) / k - 1
+
+    def _unbend(self, x: TensorVariable) -> TensorVariable:
+        if self.closed:
+            return pt.arcsin(pt.clip(x, -1, 1))
+        x, k = pt.minimum(pt.maximum(x, -_JUST_INSIDE), _JUST_INSIDE), self.sharpness
+        return x + pt.log(pt.expm1(-k * (1 + x)) / pt.expm1(-k * (1 - x))) / k
+
+    def _radially(self, function: Any, x: TensorVariable) -> TensorVariable:
+        return function(x) if self.cube else x * function(self.norm(x)) / self.norm(x)
 
     def fold(self, value: TensorVariable) -> TensorVariable:
-        if self.cube:
-            return pt.sin(value) if self.closed else pt.tanh(value / 2)
-        norm = self.norm(value)
-        return value * pt.sin(norm) / norm if self.closed else value / pt.sqrt(1 + pt.sqr(norm))
+        return self._radially(self._bend, value)
 
     def unfold(self, unit: TensorVariable) -> TensorVariable:
-        norm = pt.minimum(self.norm(unit), 1 if self.closed else _JUST_INSIDE)
-        if self.closed:
-            return unit / self.norm(unit) * pt.arcsin(norm)
-        radial = 2 * pt.arctanh(norm) if self.cube else norm / pt.sqrt(1 - pt.sqr(norm))
-        return unit / self.norm(unit) * radial
+        return self._radially(self._unbend, unit)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         if self.closed:
             return pt.zeros_like(value[..., 0])
-        stretch = pt.log(inputs[-1]).sum(axis=-1)
-        if self.cube:
-            return stretch + (value - 2 * pt.softplus(value) + pt.log(2.0)).sum(axis=-1)
-        return stretch - (value.shape[-1] / 2 + 1) * pt.log1p(pt.sqr(value).sum(axis=-1))
+        x, k = value if self.cube else self.norm(value), self.sharpness
+        bends = pt.softplus(k * (x + 1)) + pt.softplus(k * (x - 1))
+        terms = pt.log(-pt.expm1(-2 * k)) + k * (x + 1) - bends
+        if not self.cube:
+            terms += (value.shape[-1] - 1) * pt.log(self._bend(x) / x)
+        return pt.log(inputs[-1]).sum(axis=-1) + terms.sum(axis=-1)

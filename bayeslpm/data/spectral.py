@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 
 
@@ -20,6 +21,17 @@ def extreme_eigenpairs(
     top = np.argsort(-values)[:k]
     values, vectors = values[top], vectors[:, top]
     return values, vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(k)])
+
+
+def smooth_patterns(adjacency: sparse.csr_array) -> np.ndarray:
+    """The random walk's slowest eigenvectors, as (node, pattern). Small components get none."""
+    n, labels = adjacency.shape[0], connected_components(adjacency)[1]
+    degrees, large = np.diff(adjacency.indptr), np.bincount(labels)[labels] >= min(n / 10, 20)
+    scaling = sparse.diags_array(large / np.sqrt(degrees.clip(1)))
+    values, vectors = extreme_eigenpairs(
+        scaling @ (adjacency != 0) @ scaling, min(48, n // 4 + 1), tol=1e-4
+    )
+    return scaling @ vectors[:, values > 0]
 
 
 def signed_embedding(

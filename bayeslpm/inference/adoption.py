@@ -8,9 +8,17 @@ import xarray as xr
 from bayeslpm.inference.density import Density
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import as_tree, judge, longest_block, stacked, tidy, unaligned
+from bayeslpm.inference.trust import verdict
 from bayeslpm.priors import Values
 
 _REMEDY = "Pass what a sampler returned for this model's to_pymc()."
+# For nutpie's own names.
+_ARVIZ_NAMES = {
+    "logp": "lp",
+    "depth": "tree_depth",
+    "maxdepth_reached": "reached_max_treedepth",
+    "mean_tree_accept": "acceptance_rate",
+}
 
 
 def adopt_draws(posterior: Posterior, idata: xr.DataTree) -> tuple[xr.DataTree, dict[str, Any]]:
@@ -35,11 +43,14 @@ def adopt_draws(posterior: Posterior, idata: xr.DataTree) -> tuple[xr.DataTree, 
     draws, logp = density.to_draws(points), np.array([density(x)[0] for x in points])
     _check_support(values, draws, logp)
     statistics = stacked(idata["sample_stats"]) if "sample_stats" in idata.children else {}
-    statistics = {name: x for name, x in statistics.items() if x.ndim == 1} | {"logp": logp}
+    statistics = {_ARVIZ_NAMES.get(k, k): x for k, x in statistics.items() if x.ndim == 1} | {
+        "lp": logp
+    }
     draws, divergences = tidy(posterior, draws), int(np.sum(statistics.get("diverging", 0)))
     diagnosis = judge(posterior, draws, logp, len(chains), divergences / len(logp))
     report = {"draws": length, "thinning": 1, "divergences": divergences}
-    return as_tree(posterior, draws, len(chains), statistics), diagnosis.report | report
+    report |= verdict(posterior, draws, len(chains), diagnosis)
+    return as_tree(posterior, draws, len(chains), statistics), report
 
 
 def _free_variables(posterior: Posterior, density: Density, group: xr.Dataset) -> xr.Dataset:

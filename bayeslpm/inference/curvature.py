@@ -1,5 +1,7 @@
 """The log density's curvature at a point, for preconditioners and error thresholds."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bayeslpm.inference.density import Density
@@ -70,7 +72,10 @@ def fastest_precision(
 
 
 def negative_hessian(
-    density: Density, point: np.ndarray, gradient: np.ndarray, indices: np.ndarray
+    density: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    point: np.ndarray,
+    gradient: np.ndarray,
+    indices: np.ndarray,
 ) -> np.ndarray:
     """Minus the Hessian among a few coordinates, by differences of the gradient."""
     rows = []

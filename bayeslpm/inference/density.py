@@ -37,14 +37,29 @@ _GRAPHS: dict[str, tuple[list[Variable], list[Variable]]] = {}
 _IDLE: dict[tuple[str, bool], list[Any]] = {}
 
 
+def simplified(logp: Variable) -> Variable:
+    return rewrite_graph(
+        logp, include=("local_remove_check_parameter", "canonicalize", "stabilize")
+    )
+
+
 class Density(Coordinates):
     """With `compiled`, calls from Python go through the C function too."""
 
     @double_precision
     def __init__(self, model: pm.Model, compiled: bool, units: Values | None = None) -> None:
         super().__init__(model, units or {})
-        self.compiled, jacobian = compiled, pytensor.shared(np.array(1.0))
-        self._logp = model.logp(jacobian=False) + jacobian * self.log_jacobian
+        self.compiled, jacobian, power = compiled, *(pytensor.shared(np.array(1.0)) for _ in "ab")
+        ties = [
+            x for x in model.potentials if any(isinstance(y.op, PairSum) for y in toposort([x]))
+        ]
+        terms = model.logp(
+            [*ties, *(x for x in model.basic_RVs + model.potentials if x not in ties)],
+            jacobian=False,
+            sum=False,
+        )
+        weighted = (x.sum() * power if k < len(ties) else x.sum() for k, x in enumerate(terms))
+        self._logp = pt.add(*weighted, jacobian * self.log_jacobian)
         self._shared = [x for x in graph_inputs([self._logp]) if isinstance(x, SharedVariable)]
         self._data = [np.asarray(x.get_value(borrow=True), order="C") for x in self._shared]
         self._data += [self.units, self.ends, np.array(len(model.coords["node"]))]
@@ -65,7 +80,9 @@ class Density(Coordinates):
             for x in graph_inputs(node.inputs[1:2])
             if getattr(x.tag, "softens", False)
         )
-        self._settings = list(map(self._shared.index, [jacobian, *softenings]))
+        self._settings = list(
+            map(self._shared.index, [jacobian, *[power] * bool(ties), *softenings])
+        )
         self._programs: list[Program | None] = []  # Shared among copies.
 
     def _symbolic_shape(self, name: str) -> tuple[int, ...]:
@@ -79,8 +96,7 @@ class Density(Coordinates):
             point, units, ends, n = pt.dvector(), pt.dvector(), pt.lvector(), pt.lscalar()
             data = [x.type() for x in self._shared]
             logp = clone_replace(self._logp, dict(zip(self._shared, data, strict=True)))
-            rewrites = ("local_remove_check_parameter", "canonicalize", "stabilize")
-            logp = rewrite_graph(logp, include=rewrites)
+            logp = simplified(logp)
             slopes = pytensor.grad(logp, self.value_variables, disconnected_inputs="ignore")
             pieces, scaled = {}, point * units
             for k, (name, value) in enumerate(zip(self.shapes, self.value_variables, strict=True)):
@@ -99,13 +115,15 @@ class Density(Coordinates):
         self,
         *,
         jacobian: float | None = None,
+        power: float | None = None,
         softening: float | None = None,
         tables: Sequence[PairTable] | None = None,
         single: bool | None = None,
     ) -> Self:
-        """A copy with another weight on the Jacobian, another addition to squared distances,
-        other pairs for each likelihood, or another precision for the sums over them."""
-        changes = dict.fromkeys(self._settings, softening) | {self._settings[0]: jacobian}
+        """A copy with another weight on the Jacobian or on the likelihoods, another addition to
+        squared distances, other pairs for each likelihood, or another precision for their sums."""
+        changes: dict[int, Any] = dict.fromkeys(self._settings, softening)
+        changes |= dict(zip(self._settings, [jacobian, power], strict=False))
         for k, (_, (precision, *places)) in enumerate(self._sums):
             changes |= {precision: single} | dict(
                 zip(places, tables[k] if tables else (), strict=False)

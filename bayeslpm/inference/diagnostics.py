@@ -13,21 +13,29 @@ from bayeslpm.runtime.compiling import jit
 from bayeslpm.runtime.parallel import thread_map
 from bayeslpm.spaces import Space
 
+# For parameters: the limits of Vehtari et al. (2021).
 MAX_RHAT, MIN_ESS = 1.01, 400
+# For what is as numerous as distances: the worst of thousands would fail those limits by chance.
 MAX_NODE_RHAT, MIN_NODE_ESS = 1.05, 100
-MAX_DIVERGENT_SHARE = 0.001
-_SCREENED_PAIRS, _SCREENED_DRAWS, _FULLY_CHECKED_NODES = 150_000, 500, 200
-_FULLY_CHECKED_ENTRIES = 20
+MAX_DIVERGENT_SHARE = 0.001  # Fewer have no pattern, and come from ties whose ends coincide.
+_SCREENED_DRAWS = 500  # A chain's. Any quantity near the limits varies more slowly than that.
+_FULLY_CHECKED = 64  # ArviZ takes 3 ms for each, and the screen ranks them nearly as it does.
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`problems` is empty if the chains converged. `node_rhat` is each node's worst distance."""
+    """`problems` is empty if the chains converged. `node_rhat` is each node's worst distance.
+
+    `shortfall` is how many times as many draws the worst quantity seems to need, and `trusted`
+    says which kinds of quantity passed.
+    """
 
     problems: list[str]
     node_rhat: np.ndarray
+    trusted: dict[str, bool]
     unstable: list[int] = field(default_factory=list)
     divergent: bool = False
+    shortfall: float = 1.0
 
     @property
     def report(self) -> dict[str, Any]:
@@ -36,25 +44,35 @@ class Diagnosis:
 
 
 def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """ArviZ's rank-normalised R-hat and bulk ESS of (quantity, chain, draw)."""
+    """ArviZ's R-hat, and the lesser of its bulk and tail ESS, of (quantity, chain, draw)."""
     with np.errstate(all="ignore"):
-        return np.atleast_1d(array_stats.rhat(draws)), np.atleast_1d(array_stats.ess(draws))
+        sizes = np.fmin(
+            array_stats.ess(draws), array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
+        )
+        return np.atleast_1d(array_stats.rhat(draws)), np.atleast_1d(sizes)
+
+
+def _shortfall(rhat: np.ndarray, ess: np.ndarray, most_rhat: float, least_ess: float) -> np.ndarray:
+    """Above one for a quantity that fails. R-hat² - 1 falls as the draws' number, like 1 / ESS."""
+    return np.nan_to_num(
+        np.maximum((rhat**2 - 1) / (most_rhat**2 - 1), least_ess / ess), nan=np.inf
+    )
 
 
 @partial(jit, fastmath={"reassoc", "contract"})
 def _least_stable(
-    halves: np.ndarray, nodes: np.ndarray, anchors: np.ndarray, signs: np.ndarray
+    halves: np.ndarray, nodes: np.ndarray, signs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Screen pairs by the plain split R-hat, to find each node's worst partner among `anchors`.
+    """Screen pairs by the plain split R-hat, to find each node's worst partner.
 
     `halves` is (node, dim, half chain, draw). Empty `signs` ask for distances, others for products.
     """
-    _, dim, n_halves, n_draws = halves.shape
+    n, dim, n_halves, n_draws = halves.shape
     partners, worst = np.empty(len(nodes), np.int64), np.empty(len(nodes))
     series, disagreement = np.empty(n_draws, np.float32), np.empty(len(nodes))
     for slot, i in enumerate(nodes):
         partners[slot], worst[slot], disagreement[slot] = 0, -1.0, 0.0
-        for j in anchors:
+        for j in range(n):
             total = total_of_squares = within = 0.0
             for half in range(n_halves):
                 for s in range(n_draws):
@@ -85,22 +103,20 @@ def node_diagnostics(
     """Each node's R-hat and ESS, at its least stable distance (or product) to another node,
     and its disagreement: the disagreement among chains, summed over its partners.
 
-    Every pair is screened, or in a large network every node against spread-out anchors. ArviZ
-    then judges each node's worst pair; past 200 nodes, only those that the screen ranks worst.
+    Every pair is screened. ArviZ then judges the worst pair of each of the worst nodes.
     """
     chains, draws, n, dim = position.shape
     kept = position[:, :: max(1, draws // _SCREENED_DRAWS)]
     length = kept.shape[1] // 2
     halves = kept[:, : 2 * length].reshape(2 * chains, length, n, dim).transpose(2, 3, 0, 1)
     halves = np.ascontiguousarray(halves, dtype=np.float32)
-    anchors = np.unique(np.linspace(0, n - 1, min(n, max(20, _SCREENED_PAIRS // n))).astype(int))
     weights = np.asarray([] if space.signs is None else space.signs, dtype=np.float32)
     pieces = np.array_split(np.arange(n), 8)
-    screened = thread_map(lambda nodes: _least_stable(halves, nodes, anchors, weights), pieces)
+    screened = thread_map(lambda nodes: _least_stable(halves, nodes, weights), pieces)
     partners, ratios, disagreement = map(np.concatenate, zip(*screened, strict=True))
     rhat = np.sqrt(1 + ratios)
 
-    checked = np.argsort(-rhat, kind="stable")[:_FULLY_CHECKED_NODES]
+    checked = np.argsort(-rhat, kind="stable")[:_FULLY_CHECKED]
     a, b = position[:, :, checked], position[:, :, partners[checked]]
     series = space.separation(a, b)
     ess = np.full(n, np.inf)
@@ -108,49 +124,51 @@ def node_diagnostics(
     return rhat, ess, disagreement
 
 
-def _worst_entry(draws: np.ndarray) -> tuple[float, float]:
-    """The largest R-hat and least ESS of (chain, draw, entry), among those screened as worst."""
+def _worst_entries(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The R-hats and ESSs of the entries of (chain, draw, entry) that a screen ranks worst."""
     halves = draws[:, : draws.shape[1] // 2 * 2].reshape(2 * len(draws), -1, draws.shape[2])
     ratios = halves.mean(axis=1).var(axis=0) / (halves.var(axis=1).mean(axis=0) + 1e-300)
-    rhats, sizes = rhat_and_ess(
-        draws[..., np.argsort(-ratios)[:_FULLY_CHECKED_ENTRIES]].transpose(2, 0, 1)
-    )
-    return rhats.max(), sizes.min()
+    return rhat_and_ess(draws[..., np.argsort(-ratios)[: _FULLY_CHECKED // 4]].transpose(2, 0, 1))
 
 
 def diagnose(
     network: Network,
     position: np.ndarray,
     space: Space,
-    watched: Values,
+    logp: np.ndarray,
+    parameters: Values,
     local: Values,
     divergent_share: float,
 ) -> Diagnosis:
-    """Arrays are by (chain, draw). `watched` holds scalars, by name.
+    """Arrays are by (chain, draw). `parameters` holds scalars, by name.
 
     `local` holds vectors that are as many as distances, and so are held to the distances' limits.
     """
     chains, length, n, _ = position.shape
     if chains < 2 or length < 10:
         problem = "R-hat needs at least 2 chains of 10 draws."
-        return Diagnosis([problem], np.full(n, np.nan))
-    problems = []
+        return Diagnosis([problem], np.full(n, np.nan), {"parameters": False, "map": False})
+    problems, watched = [], {**parameters, "the log density": logp}
     rhats, sizes = rhat_and_ess(np.array(list(watched.values())))
-    for name, rhat, ess in zip(watched, rhats, sizes, strict=True):
-        if not (rhat <= MAX_RHAT and ess >= MIN_ESS):
+    shortfalls = _shortfall(rhats, sizes, MAX_RHAT, MIN_ESS).tolist()
+    for name, rhat, ess, shortfall in zip(watched, rhats, sizes, shortfalls, strict=True):
+        if shortfall > 1:
             problems.append(
                 f"{name} has R-hat {rhat:.3f} and ESS {ess:.0f} "
                 f"(needed: at most {MAX_RHAT}, at least {MIN_ESS})."
             )
+    worst = {"parameters": max(shortfalls[:-1])} if parameters else {}
     for name, x in local.items():
-        rhat, ess = _worst_entry(x)
-        if not (rhat <= MAX_NODE_RHAT and ess >= MIN_NODE_ESS):
+        rhats, sizes = _worst_entries(x)
+        worst[name] = _shortfall(rhats, sizes, MAX_NODE_RHAT, MIN_NODE_ESS).max()
+        if worst[name] > 1:
             problems.append(
-                f"Among {name}, R-hat is up to {rhat:.3f} and ESS down to {ess:.0f} "
-                f"(needed: at most {MAX_NODE_RHAT}, at least {MIN_NODE_ESS})."
+                f"Among the {name}, R-hat is up to {rhats.max():.3f} and ESS down to "
+                f"{sizes.min():.0f} (needed: at most {MAX_NODE_RHAT}, at least {MIN_NODE_ESS})."
             )
     rhats, sizes, disagreement = node_diagnostics(position, space)
-    failing = np.flatnonzero(~((rhats <= MAX_NODE_RHAT) & (sizes >= MIN_NODE_ESS)))
+    by_node = _shortfall(rhats, sizes, MAX_NODE_RHAT, MIN_NODE_ESS)
+    worst["map"], failing = by_node.max(), np.flatnonzero(by_node > 1)
     # One wandering node spoils a distance of every other node, but they are not at fault.
     failing = failing[np.argsort(-disagreement[failing])]
     unstable = failing[~(disagreement[failing] < disagreement[failing].max(initial=0) / 3)].tolist()
@@ -163,4 +181,6 @@ def diagnose(
         )
     if divergent := divergent_share > MAX_DIVERGENT_SHARE:
         problems.append(f"{divergent_share:.1%} of transitions diverged; raise `target_accept`.")
-    return Diagnosis(problems, rhats, unstable, divergent)
+    trusted = {name: bool(x <= 1 and not divergent) for name, x in worst.items()}
+    shortfall = min(max(shortfalls[-1], *worst.values()), MIN_ESS)  # No ESS is below one.
+    return Diagnosis(problems, rhats, trusted, unstable, divergent, float(shortfall))

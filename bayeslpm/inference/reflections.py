@@ -9,12 +9,9 @@ from collections.abc import Iterator
 import networkx as nx
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 MOST_NODES = 600
 _RESOLUTIONS = (0.5, 1, 2, 4)
-_FRINGES = (2, 4, 8, 16)
-_MOST_LEAVING, _LARGEST_LOOSE = 30, 40
 
 
 def groups(adjacency: sparse.csr_array, rng: np.random.Generator) -> list[np.ndarray]:
@@ -31,33 +28,6 @@ def groups(adjacency: sparse.csr_array, rng: np.random.Generator) -> list[np.nda
         (sorted(x) for x in found if 1 < len(x) < len(graph)), key=lambda x: (-len(x), x)
     )
     return [np.array(x) for x in members]
-
-
-def loose_groups(adjacency: sparse.csr_array, rng: np.random.Generator) -> list[np.ndarray]:
-    """The nodes and small groups that few ties hold in place."""
-    degrees = np.diff(adjacency.indptr)
-    loose = np.flatnonzero(degrees <= _MOST_LEAVING)
-    found = [loose[x] for x in groups(adjacency[loose][:, loose], rng)] if len(loose) else []
-    for most in _FRINGES:
-        found += _pieces(adjacency, np.flatnonzero(degrees <= most))
-    found = [x for x in found if 1 < len(x) <= min(_LARGEST_LOOSE, len(degrees) / 2)]
-    found = [x for x in found if degrees[x].sum() - adjacency[x][:, x].nnz <= _MOST_LEAVING]
-    return [*found, *loose[:, None]]
-
-
-def groups_around(adjacency: sparse.csr_array, nodes: list[int]) -> list[np.ndarray]:
-    """Each of `nodes` alone, and those that are tied to each other together."""
-    members = np.sort(np.array(nodes, dtype=np.int64))
-    among = adjacency[members][:, members]
-    pairs = members[np.column_stack(sparse.triu(among).nonzero())]
-    return [*members[:, None], *pairs[: len(members)], *_pieces(adjacency, members)]
-
-
-def _pieces(adjacency: sparse.csr_array, nodes: np.ndarray) -> list[np.ndarray]:
-    """The components that `nodes` form among themselves, if small enough to move as one."""
-    count, labels = connected_components(adjacency[nodes][:, nodes])
-    pieces = (nodes[labels == k] for k in range(count))
-    return [x for x in pieces if 1 < len(x) <= min(_LARGEST_LOOSE, adjacency.shape[0] / 2)]
 
 
 def mirror_images(

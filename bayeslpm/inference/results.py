@@ -71,10 +71,10 @@ def judge(
     for name, x in chained.items():
         block = posterior.block(name)
         if block.role is Role.NODE:
-            local[name] = x
+            local[f"{name} effects"] = x
         elif block.moves:
             first, second = np.triu_indices(x.shape[2], 1)
-            local[f"the {space.separation_name}s within {name}"] = np.sort(
+            local[f"{space.separation_name}s within {name}"] = np.sort(
                 space.separation(x[:, :, first], x[:, :, second])
             )
         elif x.ndim == 2:
@@ -87,8 +87,8 @@ def judge(
             entries = labels.get(block.dims[0], range(x.shape[2]))
             scalars |= {f"{name}[{entry}]": x[..., k] for k, entry in enumerate(entries)}
     scalars = {name: x for name, x in scalars.items() if np.ptp(x) > 0}
-    scalars["the log density"] = logp.reshape(chains, -1)
-    return diagnose(posterior.likelihood.network, position, space, scalars, local, divergent_share)
+    network, logp = posterior.likelihood.network, logp.reshape(chains, -1)
+    return diagnose(network, position, space, logp, scalars, local, divergent_share)
 
 
 def as_json(report: Any) -> str:

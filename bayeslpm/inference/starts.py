@@ -11,6 +11,8 @@ from bayeslpm.likelihood import LinkCurve
 from bayeslpm.priors import typical
 from bayeslpm.spaces.space import Layouts
 
+FIRST_SHAKEN = 4  # Earlier attempts try the space's own layouts, which are most often right.
+
 
 class Starts:
     """Attempts differ in the space's layout and in added noise. Ties are about `reach` long."""
@@ -37,7 +39,11 @@ class Starts:
         """Natural values for the variables of the model, around `layout` if there is one."""
         if layout is None:
             layout = self._layouts(attempt, rng)
-            noise = 0.05 * self.reach if attempt < 4 else rng.uniform(0.1, 0.6) * layout.std()
+            noise = (
+                0.05 * self.reach
+                if attempt < FIRST_SHAKEN
+                else rng.uniform(0.1, 0.6) * layout.std()
+            )
             least = 1e-3 * self.posterior.likelihood.position_scale.unit
             layout = layout + rng.normal(0, noise + least, layout.shape)
         values = self.typical | self.posterior.law.start(layout, rng)

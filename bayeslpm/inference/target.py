@@ -7,6 +7,7 @@ import numpy as np
 from pytensor.graph.traversal import ancestors
 
 from bayeslpm.components import Role
+from bayeslpm.data.spectral import smooth_patterns
 from bayeslpm.inference.density import Density
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.starts import Starts
@@ -57,14 +58,20 @@ class Target:
         return np.setdiff1d(self.hyperparameters, self.indices(*self.switching_names))
 
     @property
-    def moves_freely(self) -> bool:
-        """Whether the vector holds plain positions, of which the likelihood sees only distances."""
-        return self.posterior.space.metric and not self.posterior.law.bounded
+    def drifts(self) -> bool:
+        """Whether the law holds a layout in place by nothing but a weak pull to the origin."""
+        moving = [x for x in self.posterior.blocks.values() if x.moves]
+        return len(moving) == 1 and not self.posterior.law.bounded
 
     @property
     def can_fold(self) -> bool:
         """In more than three dimensions a layout has room to unfold, so modes seldom differ."""
         return self.posterior.space.metric and self.dim <= 3
+
+    @property
+    def gradient_cost(self) -> int:
+        """In dyads, with what the prior and the change of variables cost."""
+        return self.n_dyads + 60 * self.n + 2000
 
     @property
     def kernel_dominates(self) -> bool:
@@ -79,6 +86,10 @@ class Target:
     @cached_property
     def starts(self) -> Starts:
         return Starts(self.posterior, self.likelihood.network)
+
+    @cached_property
+    def smooth_patterns(self) -> np.ndarray:
+        return smooth_patterns(self.starts.adjacency)
 
     def indices(self, *names: str) -> np.ndarray:
         return np.r_[(*(self.density.slices[name] for name in names), slice(0))].astype(np.int64)
@@ -100,6 +111,8 @@ class Target:
         return moved
 
     def objective(self, softness: float = 0, tables: Tables | None = None) -> Density:
-        """The density without Jacobians. `softness` rounds off the kink at distance zero."""
+        """Without Jacobians if `closed`. `softness` rounds off the kink at distance zero."""
         softening = (0.03 * softness * self.starts.reach) ** 2 + NO_SOFTENING
-        return self.density.varied(jacobian=0, softening=softening, tables=tables)
+        return self.density.varied(
+            jacobian=float(not self.closed), softening=softening, tables=tables
+        )

@@ -14,7 +14,7 @@ from bayeslpm.kernel.pointers import call, pointer
 from bayeslpm.runtime.compiling import c_function, inlined
 
 COPY, ADD, MULTIPLY, DIVIDE, SWITCH, CALL, PAIRS = range(7)
-# nutpie's convention: size, point, gradient, value, data. Zero is success, and 4 a bad point.
+# Size, point, gradient, value, data. Zero is success, and 4 a bad point.
 C_SIGNATURE = types.int64(types.uint64, *[types.CPointer(types.float64)] * 3, types.voidptr)
 
 
@@ -62,8 +62,8 @@ def _loop(
 def _evaluate(size: int, point: Any, gradient: Any, value: Any, data: Any) -> int:
     """`data` is an address table: instructions, constants, settings, and then each kernel's job.
 
-    The settings are the number of registers, the address of `chunk_function`, and the registers of
-    the value and of the gradient. The point is in the first registers.
+    The settings are the number of registers, the address of `chunk_function`, the registers of the
+    value and of the gradient, and the gradient's length. The point is in the first registers.
     """
     table = carray(data, (3, 4), np.int64)
     instructions = carray(pointer(table[0, 0]), (table[0, 1], table[0, 2]), np.int64)
@@ -77,9 +77,9 @@ def _evaluate(size: int, point: Any, gradient: Any, value: Any, data: Any) -> in
     for row in range(len(instructions)):
         s = carray(pointer(table[0, 0] + row * table[0, 2] * 8), 21, np.int64)
         if s[0] == PAIRS:
-            job, origin = settings[4 + 2 * s[1]], x.ctypes.data + 8 * zero
+            job, origin = settings[5 + 2 * s[1]], x.ctypes.data + 8 * zero
             arrays = origin + 8 * s[2], origin + 8 * s[3], origin + 8 * s[4], origin + 8 * s[5]
-            for chunk in range(settings[5 + 2 * s[1]]):
+            for chunk in range(settings[6 + 2 * s[1]]):
                 call(
                     0,
                     settings[1],
@@ -97,7 +97,7 @@ def _evaluate(size: int, point: Any, gradient: Any, value: Any, data: Any) -> in
                 _loop(x, s[0], s[1], s[16], at, (s[17], s[18], s[19], s[20]))
     value[0] = x[zero + settings[2]]
     finite = np.isfinite(value[0])
-    for k in range(np.int64(size)):
+    for k in range(settings[4]):
         gradient[k] = x[zero + settings[3] + k]
         finite &= np.isfinite(gradient[k])
     return 0 if finite else 4

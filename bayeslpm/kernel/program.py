@@ -26,30 +26,42 @@ class CDensity(NamedTuple):
     function: int
     data: int
     owned: Any
+    errors: list[Exception]
+    """What Python code raised behind the function, whose caller saw only a bad point."""
+
+    def raise_errors(self) -> None:
+        if self.errors:
+            raise self.errors.pop()
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         result = np.empty(len(point) + 1)
         start = result.ctypes.data
         failed = self.owned[0](len(point), point.ctypes.data, start + 8, start, self.data)
+        self.raise_errors()
         return (-np.inf, np.zeros(len(point))) if failed else (result[0], result[1:])
 
 
 def from_python(function: Callable[[np.ndarray], tuple[float, np.ndarray]]) -> CDensity:
-    context = copy_context()  # The sampler's thread must keep to this job's cores.
+    context, errors = copy_context(), list[Exception]()  # The context holds this job's cores.
 
     def view(address: int, length: int) -> np.ndarray:
         return np.frombuffer((ctypes.c_double * length).from_address(address))
 
     @C_FUNCTION
     def callback(size: int, point: int, gradient: int, value: int, _: int) -> int:
-        view(value, 1)[0], view(gradient, size)[:] = context.copy().run(function, view(point, size))
+        try:
+            results = context.copy().run(function, view(point, size))
+        except Exception as error:
+            errors.append(error)
+            return 4
+        view(value, 1)[0], view(gradient, size)[:] = results
         return 0 if np.isfinite(view(value, 1)[0]) else 4
 
-    return CDensity(ctypes.cast(callback, ctypes.c_void_p).value or 0, 0, [callback])
+    return CDensity(ctypes.cast(callback, ctypes.c_void_p).value or 0, 0, [callback], errors)
 
 
 class Program:
-    """`outputs` are a value and its gradient at `point`.
+    """`outputs` are a value and a vector, such as its gradient, at `point`.
 
     `given` inputs are recorded as they are, and `settings` are scalars that each binding sets.
     `job_of` numbers the nodes that are sums over pairs, and gives None for others.
@@ -71,7 +83,8 @@ class Program:
 
         known: dict[Variable, Value] = {**given, point: tape.allocate((size,))}
         known |= {x: tape.load(np.array(np.nan)) for x in settings}
-        results = [tape.copy(x).start for x in tape.record(outputs, known, sum_pairs)]
+        value, vector = map(tape.copy, tape.record(outputs, known, sum_pairs))
+        results = value.start, vector.start, *vector.shape
         self._instructions = np.array(tape.instructions, dtype=np.int64)
         self._constants, self._sizes = np.array(tape.constants[::-1]), [tape.size, *results]
         self._n_settings = len(settings)
@@ -81,11 +94,13 @@ class Program:
     ) -> CDensity:
         constants = self._constants.copy()
         constants[len(constants) - self._n_settings :] = settings[::-1]
-        described = [describe(*job) for job in jobs]
+        described, errors = [describe(*job) for job in jobs], list[Exception]()
         counts, add = [len(table.chunks) - 2 for _, table in jobs], chunk_function().ctypes
         if threads and cores_allowed() > 1 and max(counts, default=0) > _MOST_CHUNKS_ON_ONE_THREAD:
             add, counts = (
-                _on_threads({x.ctypes.data: n for x, n in zip(described, counts, strict=True)}),
+                _on_threads(
+                    {x.ctypes.data: n for x, n in zip(described, counts, strict=True)}, errors
+                ),
                 [1] * len(jobs),
             )
         size, *results = self._sizes
@@ -98,11 +113,14 @@ class Program:
         arrays = [self._instructions, constants, np.array(numbers, dtype=np.int64)]
         table, address = address_table(arrays), interpreter().address
         return CDensity(
-            address, table.ctypes.data, [C_FUNCTION(address), table, arrays, described, jobs, add]
+            address,
+            table.ctypes.data,
+            [C_FUNCTION(address), table, arrays, described, jobs, add],
+            errors,
         )
 
 
-def _on_threads(counts: dict[int, int]) -> Any:
+def _on_threads(counts: dict[int, int], errors: list[Exception]) -> Any:
     """Stands in for `chunk_function`, and adds up all of a job's chunks in one call."""
     context = copy_context()
 
@@ -114,7 +132,8 @@ def _on_threads(counts: dict[int, int]) -> Any:
         )
         try:
             context.copy().run(add_chunks, job, counts[job], arrays[0], arrays[1], sums, by_node)
-        except MemoryError:
+        except Exception as error:
+            errors.append(error)
             sums[0] = np.nan
         return 0
 

@@ -65,21 +65,6 @@ class Design:
             _chunks(kind | WEIGHTED * bool(len(network.missing)), lengths, _MAX_CHUNKS),
         )
 
-    def table_leaving(self, group: np.ndarray) -> PairTable:
-        """The pairs that have exactly one end in `group`."""
-        network = self.network
-        others = np.setdiff1d(np.arange(network.n_nodes), group)
-        pairs = np.column_stack([np.repeat(group, len(others)), np.tile(others, len(group))])
-        pairs = pairs[network.is_dyad(pairs)]
-        oriented = orient(pairs, network.directed, network.side)
-        # Long rows run faster, and where the order of the ends matters it is in the values.
-        pairs = oriented if network.bipartite else pairs
-        starts = np.flatnonzero(np.diff(pairs[:, 0], prepend=-1, append=-1))
-        rows, entries = (x.astype(np.int32) for x in (pairs[starts[:-1], 0], pairs[:, 1]))
-        return listed_table(
-            rows, starts if len(pairs) else np.zeros(1, int), entries, self._both_ways(oriented)
-        )
-
     def probe_pairs(self) -> np.ndarray:
         """Dyads that represent all of them, and show the rare values of the data."""
         network = self.network

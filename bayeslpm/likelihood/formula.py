@@ -1,6 +1,7 @@
 """One pair's log-likelihood as a scalar graph, and the strips that are derived from it."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import cache, reduce
 from hashlib import sha256
 from operator import add
@@ -141,13 +142,20 @@ class PairFormula:
         return _total(tie.weight for tie in self.ties)
 
     def _strip(
-        self, name: str, derive: Callable[[], Results], precision: Precision = DOUBLE, ties: int = 2
+        self,
+        name: str,
+        derive: Callable[[], Results],
+        precision: Precision = DOUBLE,
+        ties: int = 2,
+        from_second: bool = False,
     ) -> Strip:
         if name not in self._strips:
             columns = self.columns[: len(self.second) + ties * (2 + len(self.ties[0].data))]
-            self._strips[name] = Strip(
-                graph_key([], [], self.key, name), self.scalars, columns, derive, precision
-            )
+            scalars, width = self.scalars, len(self.first)
+            if from_second:
+                scalars, columns = self.second + scalars[width:], self.first + columns[width:]
+            key = graph_key([], [], self.key, name)
+            self._strips[name] = Strip(key, scalars, columns, derive, precision)
         return self._strips[name]
 
     def pointwise(self, quantity: str) -> Strip:
@@ -166,6 +174,16 @@ class PairFormula:
             self._strip(f"careful {names}", lambda: self._careful(free)).address,
             self.n_free,
         )
+
+    def value(self, single: bool, from_second: bool) -> Strip:
+        """The value alone, along the pairs of a first node or of a second."""
+
+        def derive() -> Results:
+            results = self._fast(())
+            return replace(results, sums=results.sums[:1], outputs=())
+
+        name, precision = f"value {single} {from_second}", SINGLE if single else DOUBLE
+        return self._strip(name, derive, precision, from_second=from_second)
 
     def information(self) -> Kernel:
         """The diagonal of the Gauss-Newton curvature in the features."""

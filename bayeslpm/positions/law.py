@@ -124,8 +124,11 @@ class UniformLaw(PositionLaw):
             shape=shape,
         )
 
-    def transform(self, closed: bool) -> dict[str, Any]:
-        return {"default_transform": Region(self.cube, closed)}
+    def transform(self, shape: tuple[int, ...], closed: bool) -> dict[str, Any]:
+        # The boundary is as soft as the gap between neighbours, which is about a node's own sd.
+        # Networks of about the same size share a graph.
+        sharpness = 2.0 ** round(np.log2(shape[0]) / shape[1] - 1)
+        return {"default_transform": Region(self.cube, closed, sharpness)}
 
     def create(self, shape: tuple[int, ...], closed: bool = False) -> TensorVariable:
         position = super().create(shape, closed)

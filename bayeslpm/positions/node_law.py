@@ -29,7 +29,7 @@ class NodeLaw(Component):
             name: create(name, x, size=self.sizes.get(name)) for name, x in self.parameters.items()
         }
 
-    def transform(self, closed: bool) -> dict[str, Any]:
+    def transform(self, shape: tuple[int, ...], closed: bool) -> dict[str, Any]:
         """Options for PyMC, if the variable needs a transform of its own."""
         return {}
 
@@ -40,7 +40,9 @@ class NodeLaw(Component):
         """
         distribution = self.distribution(self.variables(shape), shape)
         model = pm.modelcontext(None)
-        return model.register_rv(distribution, self.name, dims=self.dims, **self.transform(closed))
+        return model.register_rv(
+            distribution, self.name, dims=self.dims, **self.transform(shape, closed)
+        )
 
     def blocks(self, scale: Scale) -> list[Block]:
         own = Block(self.name, Role.NODE, self.dims, moves="dim" in self.dims, unit=scale.unit)

@@ -36,10 +36,15 @@ def jit[F: Callable[..., Any]](function: F, **options: Any) -> F:
     return _cached(numba.njit(function, **options), function)
 
 
-def inlined[F: Callable[..., Any]](function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F, **options: Any) -> F:
     """A helper that only compiled code calls. It needs no wrappers, which take time to compile."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(function, error_model="numpy", forceinline=True, **options)
+
+
+def reordered[F: Callable[..., Any]](function: F) -> F:
+    """An `inlined` helper whose sums may be reordered, so that they vectorise."""
+    return inlined(function, fastmath={"reassoc", "contract"})
 
 
 def c_function(signature: Any, function: Callable[..., Any]) -> Any:

@@ -84,7 +84,9 @@ def align_draws(draws: np.ndarray, translate: bool, positive: int) -> Motion:
         prior_map, _ = canonical_map(draws.mT @ draws / draws.shape[1], positive)
         draws = draws @ prior_map
     # Where a group of nodes has two mirror images, the mean depends on where it starts.
-    sample = draws[:: max(1, min(len(draws) // 200, draws.size // _MOST_VALUES))]
+    sample = draws[
+        :: max(1, len(draws) // 1000, min(len(draws) // 200, draws.size // _MOST_VALUES))
+    ]
     means = (
         _mean_shape(sample, x, translate, positive) for x in sample[:: -(-len(sample) // _STARTS)]
     )

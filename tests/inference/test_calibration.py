@@ -8,7 +8,7 @@ from scipy import stats
 import bayeslpm as lpm
 from bayeslpm.statistics import Statistics
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")]
+SLOW = pytest.mark.slow
 
 
 def assert_ninety_percent(covered):
@@ -18,33 +18,32 @@ def assert_ninety_percent(covered):
         assert stats.binomtest(int(sum(hits)), len(hits), 0.9).pvalue > 0.01
 
 
-def test_posterior_intervals_cover_parameters_drawn_from_the_prior():
-    prior, covered = (
-        lpm.Model(nx.empty_graph(20)),
-        {"intercept": [], "distance": [], "variance": []},
-    )
-    for seed in range(200):
+@pytest.mark.parametrize("count", [25, pytest.param(200, marks=SLOW)])
+def test_the_default_posterior_is_calibrated(count):
+    """The truth's rank among the draws must be uniform (Talts et al. 2018)."""
+    prior, ranks = lpm.Model(nx.empty_graph(16)), []
+
+    def quantities(x):
+        z = x["position"]
+        return (
+            x["intercept"],
+            x["position_variance"],
+            np.linalg.norm(z[..., 0, :] - z[..., 1, :], axis=-1),
+        )
+
+    for seed in range(count):
         truth = prior.simulate(random_seed=seed)
-        draws = (
-            prior.replace(truth.network)
-            .sample(400, chains=2, random_seed=seed + 1000, progressbar=False)
-            .draws()
-        )
-        drawn, true = (
-            {
-                "intercept": x["intercept"],
-                "variance": x["position_variance"],
-                "distance": np.linalg.norm(
-                    x["position"][..., 0, :] - x["position"][..., 1, :], axis=-1
-                ),
-            }
-            for x in (draws, {**truth.parameters, "position": truth.positions})
-        )
-        for name, hits in covered.items():
-            hits.append(0.05 < np.mean(drawn[name] < true[name]) < 0.95)
-    assert_ninety_percent(covered)
+        fit = prior.replace(truth.network).sample(random_seed=seed + 1000, progressbar=False)
+        assert fit.converged
+        true = quantities({**truth.parameters, "position": truth.positions})
+        ranks.append([np.mean(x < y) for x, y in zip(quantities(fit.draws()), true, strict=True)])
+    ranks = dict(zip(["intercept", "variance", "distance"], np.transpose(ranks), strict=True))
+    assert_ninety_percent({name: abs(x - 0.5) < 0.45 for name, x in ranks.items()})
+    print(levels := [stats.kstest(x, "uniform").pvalue for x in ranks.values()])
+    assert min(levels) > 0.01
 
 
+@SLOW
 def test_intervals_for_the_sparsity_exponent():
     link, covered = lpm.links.Gaussian(0.9), {"known link": [], "unknown link": []}
     for seed, p in enumerate(np.linspace(0.3, 0.8, 60).tolist()):
@@ -59,6 +58,8 @@ def test_intervals_for_the_sparsity_exponent():
     assert_ninety_percent(covered)
 
 
+@SLOW
+@pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
 def test_forecasts_from_the_first_half():
     law, covered = (
         lpm.positions.Rectangular(0.5),

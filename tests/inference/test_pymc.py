@@ -65,7 +65,7 @@ def test_another_samplers_draws_become_a_fit(karate, karate_fit, nutpie_draws, t
     fit = karate.adopt(nutpie_draws)
     assert fit.converged and fit.method == "adopted" and not fit.is_point_estimate
     np.testing.assert_allclose(
-        fit.idata["sample_stats"]["logp"], nutpie_draws["sample_stats"]["logp"]
+        fit.idata["sample_stats"]["lp"], nutpie_draws["sample_stats"]["logp"]
     )
     assert np.abs(distances(fit.positions) - distances(karate_fit.positions)).mean() < 0.1
     assert az.rhat(fit.idata, var_names="position")["position"].max() < 1.05

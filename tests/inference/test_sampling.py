@@ -10,8 +10,6 @@ from helpers import attributed, distances
 import bayeslpm as lpm
 from bayeslpm import Prior, covariates, links, positions
 from bayeslpm.inference.diagnostics import diagnose
-from bayeslpm.inference.mcmc import geometry
-from bayeslpm.inference.target import Target
 
 QUIET = {"progressbar": False, "random_seed": 1}
 
@@ -38,15 +36,12 @@ def latentnet_model(saved):
 REFERENCES = ["karate", "samplike", "flomarriage", "samplike_G3"]
 
 
-@pytest.mark.parametrize("eager", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("tempering", [None, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", REFERENCES)
-def test_the_posterior_agrees_with_latentnet(name, eager, reference, monkeypatch):
-    if eager:  # These networks need no jumps, so take some that are not worth their time.
-        monkeypatch.setattr("bayeslpm.inference.mcmc.jumps._WORTHWHILE", 0)
-        monkeypatch.setattr("bayeslpm.inference.mcmc.jumps._FAR", 3)
-        monkeypatch.setattr("bayeslpm.inference.mcmc.sampling._MOST_JUMPING_SHARE", np.inf)
+def test_the_posterior_agrees_with_latentnet(name, tempering, reference):
     saved = reference(name)
-    fit = latentnet_model(saved).sample(4000, target_accept=0.9, **QUIET)
+    fit = latentnet_model(saved).sample(4000, target_accept=0.9, tempering=tempering, **QUIET)
+    assert fit.converged
     posterior = fit.idata["posterior"]
     ours = {x: posterior[x].values for x in ("intercept", "position_variance") if x in posterior}
     if "coefficient" in posterior:
@@ -90,20 +85,29 @@ def test_the_default_fit_is_converged_aligned_and_ready_for_arviz(karate_fit):
     assert karate_fit.positions.std().min() > 0.5
 
 
-def test_the_samplers_gradient_and_jacobian_are_exact(monkeypatch):
-    target = Target(lpm.Model(nx.karate_club_graph(), sociality=True).posterior, closed=False)
-    rng = np.random.default_rng(0)
-    point = target.point(target.starts.values(0, rng))
-    monkeypatch.setattr(geometry, "fastest_precision", lambda _, density, *__: density)
-    warped = geometry.Geometry(target, point)
+def test_arviz_reads_the_samplers_statistics(karate, karate_fit):
+    statistics = karate_fit.idata["sample_stats"]
+    _, found = az.diagnose(karate_fit.idata, var_names="intercept", return_diagnostics=True)
+    assert found["divergent"]["n_divergent"] == karate_fit.diagnostics["divergences"]
+    assert found["treedepth"]["n_max"] == 0 and az.bfmi(karate_fit.idata)["energy"].min() > 0.5
+    assert statistics["acceptance_rate"].mean() == pytest.approx(0.8, abs=0.07)
+    assert np.ptp(statistics["step_size"].values) == 0
+    assert (statistics["n_steps"] >= 2 ** statistics["tree_depth"] - 1).all()
+    adopted = karate.adopt(karate_fit.idata)
+    np.testing.assert_allclose(statistics["lp"], adopted.idata["sample_stats"]["lp"], atol=1e-3)
 
-    evaluate, units = warped.evaluate, np.abs(warped.evaluate(warped.start)[1]) ** -0.5
-    np.testing.assert_allclose(warped.to_model(warped.start[None], 0)["point"][0], point, atol=1e-8)
-    y = warped.start + rng.normal(0, 0.05 * units)
-    numeric = [(evaluate(y + h)[0] - evaluate(y - h)[0]) / 2e-6 for h in np.diag(1e-6 * units)]
-    np.testing.assert_allclose(evaluate(y)[1] * units, numeric, rtol=1e-4, atol=1e-4)
-    model = warped.to_model(y[None], evaluate(y)[0])
-    assert model["logp"][0] == pytest.approx(target.density(model["point"][0])[0])
+
+def test_tempering_is_used_where_a_plain_round_fails():
+    model = lpm.Model(nx.relaxed_caveman_graph(5, 6, 0.12, seed=3))
+    with pytest.warns(lpm.ConvergenceWarning, match="Do not rely on.*the map"):
+        plain = model.sample(max_draws=2000, tempering=False, **QUIET)
+    assert not plain.diagnostics["trusted"]["map"]
+    fit = model.sample(**QUIET)
+    report = fit.diagnostics
+    assert fit.converged and all(report["trusted"].values()) and min(report["round_trips"]) > 0
+    assert report["rounds"][0]["rungs"] == 1 < len(report["inverse_temperatures"])
+    assert report["draws"] == report["rounds"][-1]["draws"]
+    assert 0 < report["jumps_accepted"] < report["jumps_tried"]
 
 
 def test_without_data_the_sampler_returns_the_prior():
@@ -135,29 +139,53 @@ def test_a_short_run_is_flagged_with_names_and_a_remedy():
         assert not lpm.Model(nx.les_miserables_graph()).sample(40, **QUIET).converged
 
 
-def test_one_node_in_two_places_is_caught():
+def test_each_kind_of_disagreement_is_caught():
     rng = np.random.default_rng(0)
     position = rng.normal(0, 3, (60, 2)) + rng.normal(0, 0.2, (4, 500, 60, 2))
-    network, watched = lpm.as_network(nx.path_graph(60)), {"b": rng.normal(size=(4, 500))}
-    space = links.Logistic().space(2)
-    assert not diagnose(network, position, space, watched, {}, 0).problems
-    assert "diverged" in diagnose(network, position, space, watched, {}, 0.01).problems[0]
+    network, (logp, b) = lpm.as_network(nx.path_graph(60)), rng.normal(size=(2, 4, 500))
+
+    def judged(b=b, local=None, divergent=0):
+        space = links.Logistic().space(2)
+        return diagnose(network, position, space, logp, {"b": b}, local or {}, divergent)
+
+    assert not judged().problems
+    assert "diverged" in judged(divergent=0.01).problems[0]
     effects = rng.normal(size=(4, 500, 60))
     effects[0, :, 7] += 2
-    assert (
-        "effects"
-        in diagnose(network, position, space, watched, {"effects": effects}, 0).problems[0]
-    )
+    assert judged(local={"effects": effects}).trusted == {
+        "parameters": True,
+        "effects": False,
+        "map": True,
+    }
+    # Each chain makes one long visit to each tail, which leaves R-hat and the bulk as they are.
+    tails = b.clip(-1.5, 1.5)
+    tails[:, 100:113], tails[:, 350:363] = 3 + b[:, :13] / 10, 3 + b[:, 13:26] / 10
+    assert az.ess(tails) > 400 and az.rhat(tails) < 1.01 and not judged(tails).trusted["parameters"]
     position[0, :, 41] += 2
-    assert diagnose(network, position, space, watched, {}, 0).unstable == [41]
+    assert judged().unstable == [41]
 
 
-def test_sampling_goes_on_until_its_budget_and_thins(karate, monkeypatch):
+def test_a_failure_says_what_the_chains_agree_on(karate, karate_fit):
+    """A mirror image of a few peripheral nodes spoils the map alone. A shuffle spoils more."""
+    idata = karate_fit.idata.copy(deep=True)
+    position = idata["posterior"]["position"].values
+    position[0, :, 11] = 2 * position[0, :, 0] - position[0, :, 11]
+    with pytest.warns(
+        lpm.ConvergenceWarning, match="agree on the parameters.*Do not rely on the map"
+    ):
+        karate.adopt(idata)
+    position[0] = position[0, :, ::-1]
+    with pytest.warns(lpm.ConvergenceWarning, match="Do not rely on the map or the predictions"):
+        assert not karate.adopt(idata).diagnostics["trusted"]["predictions"]
+
+
+def test_sampling_goes_on_until_its_budget_and_keeps_only_the_last_round(karate, monkeypatch):
     monkeypatch.setattr("bayeslpm.inference.diagnostics.MIN_ESS", 10**9)
-    with pytest.warns(lpm.ConvergenceWarning, match="max_draws"):
-        fit = karate.sample(max_draws=8000, chains=2, **QUIET)
+    with pytest.warns(lpm.ConvergenceWarning, match="`max_draws` above 8,000"):
+        fit = karate.sample(max_draws=8000, chains=2, tempering=False, **QUIET)
+    assert [x["draws"] for x in fit.diagnostics["rounds"]] == [1000, 4000, 8000]
     assert (fit.diagnostics["draws"], fit.diagnostics["thinning"]) == (8000, 4)
-    assert fit.idata["posterior"].sizes["draw"] == 2000
+    assert fit.idata["posterior"].sizes["draw"] == fit.diagnostics["draws_kept"] == 2000
 
 
 def test_isolates_and_odd_labels():

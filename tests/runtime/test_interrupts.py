@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayeslpm as lpm
-from bayeslpm.inference.mcmc import sampling
+from bayeslpm.inference.mcmc import rounds, runner, sampling, warmup
 from bayeslpm.inference.results import longest_block
 from bayeslpm.runtime.interrupts import interruptible
 
@@ -70,32 +70,33 @@ def test_an_interrupt_always_comes_out_as_one(work):
     ids=["here", "threads", "processes"],
 )
 def test_an_interrupt_keeps_the_draws_of_running_chains(pool, karate, karate_fit, monkeypatch):
-    def interrupted(*arguments):
-        threading.Timer(3, _thread.interrupt_main).start()
-        update_each(*arguments)
+    def interrupted(job, *arguments):
+        if not job.args[1].target_accept:  # Warm-up is over.
+            threading.Timer(3, _thread.interrupt_main).start()
+        update_each(job, *arguments)
 
-    update_each = sampling.update_each
-    monkeypatch.setattr(sampling, "update_each", interrupted)
+    update_each = runner.update_each
+    monkeypatch.setattr(runner, "update_each", interrupted)
     with pool() as executor, pytest.warns(lpm.ConvergenceWarning, match="interrupted"):
         fit = karate.sample(10**6, chains=2, cores=2, executor=executor, **QUIET)
     assert 0 < fit.idata["posterior"].sizes["draw"] < 10**6 and not fit.converged
     assert np.isfinite(fit.draws()["position"]).all()
 
 
-@pytest.mark.parametrize("phase", ["judge", "as_tree"])
+@pytest.mark.parametrize("phase", [(rounds, "judge"), (sampling, "as_tree")])
 def test_an_interrupt_after_sampling_loses_nothing(phase, karate, monkeypatch):
     def once(*arguments):
         monkeypatch.undo()
         press()
 
-    monkeypatch.setattr(sampling, phase, once)
+    monkeypatch.setattr(*phase, once)
     with pytest.warns(lpm.ConvergenceWarning, match="interrupted"):
         fit = karate.sample(200, **QUIET)
     assert fit.idata["posterior"]["intercept"].shape == (4, 200)
 
 
 def test_an_interrupt_before_any_draw_raises(karate, monkeypatch):
-    monkeypatch.setattr(sampling, "find_jumps", lambda *_: press())
+    monkeypatch.setattr(warmup, "schedule", lambda *_: press())
     with pytest.raises(KeyboardInterrupt, match="before any draw"):
         karate.sample(**QUIET)
 
@@ -105,6 +106,6 @@ def test_compare_does_not_go_on_with_half_a_fit(karate, monkeypatch):
         monkeypatch.undo()
         press()
 
-    monkeypatch.setattr(sampling, "judge", once)
+    monkeypatch.setattr(rounds, "judge", once)
     with pytest.raises(KeyboardInterrupt):
         lpm.compare({"m": karate}, folds=2, random_seed=1)

@@ -1,110 +1,155 @@
-"""One chain: stretches of NUTS, jumps between modes, and the draws that it keeps."""
+"""One Markov chain. Each draw is jumps and NUTS on every rung, and then exchanges between them."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from bayeslpm.inference.mcmc.jumps import Jumps, take_jumps
-from bayeslpm.inference.mcmc.nuts import Progress, Tuning, run_nuts, warm_up
+from bayeslpm.inference.mcmc.conditional import Conditional, conditional
+from bayeslpm.inference.mcmc.geometry import Geometry
+from bayeslpm.inference.mcmc.groups import Groups, find_groups
+from bayeslpm.inference.mcmc.jumps import Jumps, Schedule
+from bayeslpm.inference.mcmc.nuts import STAGES, Nuts, Transition
+from bayeslpm.inference.mcmc.tempering import Replicas
 from bayeslpm.inference.target import Target
-from bayeslpm.priors import Values
-from bayeslpm.runtime.interrupts import checkpoint, stop_requested
-from bayeslpm.runtime.limits import require_count
+from bayeslpm.kernel.caching import LOCK
+from bayeslpm.kernel.tape import UnsupportedGraph
+from bayeslpm.kernel.uniforms import stream_of
+from bayeslpm.runtime.interrupts import stop_requested
 
-PILOT_DRAWS = 25
-_VALUES_IN_A_STRETCH = 20_000_000
-_LONG_STRETCH, _SHORT_STRETCH, _SHORTEST_STRETCH = 1000, 100, 25
-_FULL_TUNE, _SHORT_TUNE = 200, 20
-_FEWEST_WITHOUT_MASSES, _NODE_DRAWS_IN_A_RESTART = 250, 8000
+type Progress = Callable[[int], None] | None
+
+# Every direction has about unit curvature, so most U-turns come near a length of pi. Loose nodes
+# drift on for ever, and waiting for them could take hundreds of steps.
+_TRAJECTORY = 8.0
+# Replicas travel by changes of energy, and a quarter period already makes the most of one.
+_TEMPERED_TRAJECTORY = 3.0
+_TRACED = 64  # Points of each rung that a chain hands to adaptation.
 
 
 @dataclass(frozen=True)
-class Plan:
-    """`draws` of None means: until the diagnostics pass, or `max_draws` are spent."""
+class Rung:
+    """The settings of the kernels for the prior times the likelihood to the `power`."""
 
-    draws: int | None
-    tune: int | None
-    chains: int
-    max_draws: int | None
-    target_accept: float
+    power: float
+    geometry: Geometry
+    step_size: float
+    single: bool = False
+    schedule: Schedule | None = None
+    jump_counts: np.ndarray | float = 0.0
 
-    def __post_init__(self) -> None:
-        for name in ("draws", "tune", "chains", "max_draws"):
-            if getattr(self, name) is not None:
-                require_count(name, getattr(self, name))
-        if not 0 < self.target_accept < 1:
-            raise ValueError(f"`target_accept` must lie between 0 and 1; got {self.target_accept}.")
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """What the chains of one model share. `groups` is None if nothing can jump."""
+
+    target: Target
+    jumping: bool = True
+
+    def __reduce__(self) -> tuple[type, tuple[Target, bool]]:
+        return Sampler, (self.target, self.jumping)  # Addresses mean nothing elsewhere.
+
+    @cached_property
+    def _conditional(self) -> Conditional | None:
+        posterior = self.target.posterior
+        if not (self.jumping and posterior.space.metric) or len(posterior.likelihoods) > 1:
+            return None
+        try:
+            with LOCK:
+                return conditional(posterior, self.target.density)
+        except UnsupportedGraph:
+            return None
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        return self._conditional and find_groups(self.target.starts.adjacency)
+
+    def nuts(self, rung: Rung, length: float) -> Nuts:
+        density = self.target.density.varied(power=rung.power, single=rung.single).c_function(
+            threads=True
+        )
+        return Nuts(density, rung.geometry, rung.step_size, length)
+
+    def jumps(self, rung: Rung) -> Jumps | None:
+        if not (rung.schedule and self._conditional and self.groups):
+            return None
+        return Jumps(
+            self.target, self._conditional, self.groups, rung.schedule, rung.power, rung.single
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    """A stretch of `draws`, of which every `thinning`-th is kept.
+
+    With a `target_accept` it is warm-up: step sizes adapt, and nothing is kept.
+    """
+
+    rungs: Sequence[Rung]
+    draws: int
+    thinning: int = 1
+    target_accept: float | None = None
 
 
 @dataclass
 class Chain:
-    """`kept` holds every `thinning`-th draw's vector and statistics."""
+    """A chain's state, and what it recorded in its latest run. Lists by draw start empty."""
 
-    point: np.ndarray
+    replicas: Replicas
     rng: np.random.Generator
-    kept: dict[str, np.ndarray] = field(default_factory=dict)
-    thinning: int = 1
     draws: int = 0
-    steps: int = 0
     divergences: int = 0
+    gradients: int = 0
+    points: list[np.ndarray] = field(default_factory=list)
+    transitions: list[Transition] = field(default_factory=list)
+    trace: list[np.ndarray] = field(default_factory=list)
+    """A few evenly spaced (rung, size) states."""
+    step_sizes: list[list[float]] = field(default_factory=list)
+    log_likelihoods: list[np.ndarray] = field(default_factory=list)
+    """Both by rung, at the draws of the `trace`."""
+    jump_counts: list[np.ndarray] = field(default_factory=list)
 
-    def record(self, stretch: Values) -> None:
-        first = -self.draws % self.thinning
-        for name, x in stretch.items():
-            self.kept[name] = np.concatenate(
-                [self.kept.get(name, x[:0]), x[first :: self.thinning]]
+
+def advance(sampler: Sampler, run: Run, progress: Progress, chain: Chain) -> Chain:
+    """The chain after `run`, or after fewer draws if it is stopped."""
+    chain, powers = (
+        Chain(Replicas.at(chain.replicas.points), chain.rng),
+        np.array([x.power for x in run.rungs]),
+    )
+    rng, stream, replicas = chain.rng, stream_of(chain.rng), chain.replicas
+    length = _TRAJECTORY if powers.min() == 1 else _TEMPERED_TRAJECTORY
+    kernels = [(sampler.jumps(rung), sampler.nuts(rung, length)) for rung in run.rungs]
+    chain.jump_counts = [jumps.counts for jumps, _ in kernels if jumps]
+    prior, spacing = sampler.target.prior.varied(power=0).c_function(), -(-run.draws // _TRACED)
+    while chain.draws < run.draws and not stop_requested():
+        transitions = []
+        for k, (point, (jumps, nuts)) in enumerate(zip(replicas.points, kernels, strict=True)):
+            if jumps:
+                jumps.step(point, stream)
+            transition, replicas.kinetic_energies[k] = nuts.step(
+                point, replicas.kinetic_energies[k], rng, stream
             )
-        self.draws += len(stretch["point"])
-        self.steps += int(stretch["n_steps"].sum())
-        self.divergences += int(stretch["diverging"].sum())
-
-    def thinned(self) -> "Chain":
-        kept = {name: x[::2] for name, x in self.kept.items()}
-        return replace(self, kept=kept, thinning=2 * self.thinning)
-
-
-def pilot(target: Target, progress: Progress, chain: Chain) -> tuple[Chain, np.ndarray]:
-    """The chain, warmed up, and some draws in which to look for jumps."""
-    points = warm_up(target, chain.point, PILOT_DRAWS, chain.rng, progress)
-    checkpoint()
-    return replace(chain, point=points[-1]), points
-
-
-def _tuning(target: Target, plan: Plan, jumping: bool) -> Tuning:
-    """In a large network the geometry's scales are as good as learnt masses, and cost nothing."""
-    masses = not (jumping or (target.moves_freely and target.n >= _FEWEST_WITHOUT_MASSES))
-    usual = _FULL_TUNE if masses else 2 * _SHORT_TUNE
-    return Tuning(plan.tune or usual, plan.target_accept, masses)
-
-
-def _stretch_length(target: Target, n_jumps: int, goal: int) -> int:
-    """Other nodes follow a jump only when NUTS restarts from it, and each restart is tuned anew.
-
-    Stretches are short where many nodes jump, and shorter still in a run that is taking long.
-    """
-    if not n_jumps:
-        return max(_LONG_STRETCH, _VALUES_IN_A_STRETCH // target.density.size)
-    rarity = np.clip(target.n / n_jumps / 100, 1, 5)
-    # In a small network, setting a restart up takes as long as many draws.
-    shortest = np.clip(_NODE_DRAWS_IN_A_RESTART / target.n, _SHORTEST_STRETCH, _SHORT_STRETCH)
-    return int(max(shortest, _SHORT_STRETCH * rarity * min(1, _LONG_STRETCH / goal)))
-
-
-def advance(
-    target: Target, plan: Plan, jumps: Jumps, goal: int, progress: Progress, chain: Chain
-) -> Chain:
-    """Sample up to `goal` draws, each of which then takes the jumps. Fewer if it is stopped."""
-    chain, tuning = replace(chain, kept=dict(chain.kept)), _tuning(target, plan, bool(jumps))
-    longest = _stretch_length(target, len(jumps), goal)
-    take_jumps(target, jumps, chain.point[None], chain.rng)
-    while chain.draws < goal and not stop_requested():
-        draws = min(goal - chain.draws, longest)
-        stretch = run_nuts(target, chain.point, tuning, draws, chain.rng, progress)
-        stretch["logp"] += take_jumps(target, jumps, stretch["point"], chain.rng)
-        chain.record(stretch)
-        if len(stretch["point"]):
-            chain.point = stretch["point"][-1]
-            tuning = replace(tuning, step_size=float(stretch["step_size"].mean()))
-        if not tuning.masses:
-            tuning = replace(tuning, draws=min(tuning.draws, _SHORT_TUNE))
+            transitions.append(transition)
+            chain.gradients += STAGES * transition.n_steps + 1
+            if run.target_accept:  # Robbins and Monro (1951).
+                excess = transition.acceptance_rate - run.target_accept
+                nuts.step_size *= np.exp(2 * excess / (chain.draws + 2) ** 0.7)
+        chain.draws += 1
+        chain.divergences += transitions[0].diverging
+        if not run.target_accept and chain.draws % run.thinning == 0:
+            chain.points.append(replicas.points[0].copy())
+            chain.transitions.append(transitions[0])
+        traced, tempered = chain.draws % spacing == 0, len(powers) > 1
+        if traced or tempered:
+            pairs = zip(transitions, replicas.points, strict=True)
+            log_likelihoods = np.array([x.lp - prior(point)[0] for x, point in pairs]) / powers
+        if traced:
+            chain.trace.append(replicas.points.copy())
+            chain.step_sizes.append([x.step_size for x in transitions])
+            chain.log_likelihoods.append(log_likelihoods)
+        if tempered:
+            replicas.exchange(powers, log_likelihoods, rng)
+        if progress:
+            progress(1)
     return chain

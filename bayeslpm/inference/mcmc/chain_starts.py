@@ -1,49 +1,40 @@
-"""Where chains begin: each at a mode that it has found for itself."""
+"""Where chains begin: each at a local mode of its own, from layouts that noise has shaken."""
 
-from concurrent.futures import Executor
 from functools import partial
 
 import numpy as np
+from scipy.special import softmax
 
-from bayeslpm.inference.optimise.hyperparameters import laplace_em
-from bayeslpm.inference.optimise.optimiser import Mode, Optimiser, highest, is_multimodal
-from bayeslpm.inference.optimise.search import restart
-from bayeslpm.inference.target import Target
-from bayeslpm.runtime.parallel import run_jobs
+from bayeslpm.inference.mcmc.runner import Runner
+from bayeslpm.inference.optimise.optimiser import Mode, Optimiser
+from bayeslpm.inference.starts import FIRST_SHAKEN
 
-# A mode this far below another holds next to no probability, yet NUTS may never leave it.
-_NEGLIGIBLE_MODE = 10
-_MOST_SEARCHES = 5
+# Enough L-BFGS to take out a layout's strain, which would stall NUTS, and to rank distinct modes.
+_ITERATIONS, _TOLERANCE = 120, 1.0
+_RUGGED = 4  # In sds of the log density: so wide a range of heights means folded layouts.
+_SEARCHES = 8  # A basin that takes half of them is then missed by one chain in 256.
 
 
 def chain_starts(
-    target: Target, chains: int, rng: np.random.Generator, executor: Executor | None
-) -> list[np.ndarray]:
-    """Chains share nothing but hyperparameters. One that lags far behind searches again."""
-    optimiser = Optimiser(target, target.tables, 200)
+    runner: Runner, chains: int, rng: np.random.Generator
+) -> tuple[list[np.ndarray], int]:
+    """The starts, and the number of searches that each chain made for its own."""
+    target, task = runner.sampler.target, "Finding starts; a new kind of model is compiled first"
     first = target.point(target.starts.values(0, rng))
-    if len(target.hyperparameters):
-        learnt, _ = laplace_em(optimiser, first, rng, 4)
-        invariant = target.invariant
-        first[invariant] = np.maximum(first, learnt)[
-            invariant
-        ]  # EM may collapse; it seldom inflates.
-    modes, lagging = [Mode(first, -np.inf, False)] * chains, list(range(chains))
-    unimodal = target.posterior.space.metric and not target.can_fold
-    for _ in range(1 if unimodal else _MOST_SEARCHES):
-        jobs = zip(lagging, rng.spawn(len(lagging)), strict=True)
-        found = run_jobs(
-            partial(_search, optimiser, first), jobs, executor, threads=target.searches_side_by_side
+    spread, optimiser = (
+        np.sqrt(len(first) / 2),
+        Optimiser(target, target.tables, _ITERATIONS, _TOLERANCE),
+    )
+
+    def search(count: int) -> list[Mode]:
+        return runner.map(
+            task, partial(optimiser.restart, first), enumerate(rng.spawn(count), FIRST_SHAKEN)
         )
-        for chain, mode in zip(lagging, found, strict=True):
-            modes[chain] = highest([modes[chain], mode])
-        floor = highest(modes).value - _NEGLIGIBLE_MODE
-        if not (lagging := [k for k, mode in enumerate(modes) if mode.value < floor]):
-            break
-    return [mode.point for mode in modes]
 
-
-def _search(optimiser: Optimiser, first: np.ndarray, job: tuple[int, np.random.Generator]) -> Mode:
-    chain, rng = job
-    modes = [restart(optimiser, first, (attempt, rng)) for attempt in (2, 2 * chain + 1)]
-    return optimiser.reflect(highest(modes), rng) if is_multimodal(modes) else highest(modes)
+    modes = search(chains)
+    if np.ptp([x.value for x in modes]) > _RUGGED * spread:
+        modes += search(chains * (_SEARCHES - 1))
+    # Height is only a guide to mass, so the choice is made far wider than the posterior.
+    own = [modes[k::chains] for k in range(chains)]
+    chosen = [rng.choice(len(x), p=softmax([2 * mode.value / spread for mode in x])) for x in own]
+    return [x[k].point for x, k in zip(own, chosen, strict=True)], len(own[0])

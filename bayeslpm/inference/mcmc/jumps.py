@@ -1,175 +1,228 @@
-"""Metropolis jumps between modes: a node, or a weakly attached group, is mirrored in a plane.
+"""Metropolis jumps between modes: a node, or a group of nodes, is reflected in a plane.
 
-A node with few ties often fits on either side of a crowd, and NUTS cannot carry it through. A
-plane is fixed by nodes outside the group, so mirroring twice restores the group, and the move is
-accepted with the plain ratio of densities. Most planes lead nowhere; a survey finds the rest.
+A group keeps its inner distances, and often fits on either side of a crowd that NUTS cannot carry
+it through. Most tries are hopeless, so acceptance is delayed (Christen and Fox 2005): it is decided
+in stages, whose ratios multiply to the whole one and each invert for the reverse move.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from numba import carray
 
-from bayeslpm.inference.reflections import groups_around, loose_groups
+from bayeslpm.inference.mcmc.conditional import Conditional
+from bayeslpm.inference.mcmc.groups import Groups
+from bayeslpm.inference.mcmc.planes import KINDS, draw_plane
+from bayeslpm.inference.mcmc.vectors import add_multiple, copy
 from bayeslpm.inference.target import Target
-from bayeslpm.kernel.pointers import call
-from bayeslpm.runtime.compiling import jit
-from bayeslpm.runtime.parallel import thread_map
-from bayeslpm.spaces.alignment import align
+from bayeslpm.kernel.pointers import call, pointer
+from bayeslpm.kernel.rows import Rows, row_sum, set_column, whole_rows, work_table
+from bayeslpm.kernel.uniforms import Stream, uniform
+from bayeslpm.runtime.compiling import inlined, jit
 
-_LAG, _SURVEYED_DRAWS, _SCREENED_DRAWS = 5, 120, 24
-# Squared lengths, in strides: of one far jump, and on average over a draw's tries.
-_FAR, _WORTHWHILE = 6, 2
-_CLOSER_LOOK, _MOST_PLANES, _TRIES_A_DRAW = 10, 30, 8
-
-
-# Each group's planes. A row (a, b, c, d, u) goes through z_a + u (z_b - z_a), normal to z_c - z_d.
-type Jumps = dict[tuple[int, ...], np.ndarray]
+# What is counted for each group and kind of plane: tries, rows of pairs summed, tries that the
+# likelihood passed, and jumps.
+TRIED, ROWS, PASSED, ACCEPTED = range(4)
+# The later stages seldom make up for more than this, so the excess is judged without them.
+_DOUBT = 4.0
+_BUNCH = 4  # Tries in a visit to a group, at least. Each visit sums its present rows.
 
 
-def find_jumps(
-    target: Target,
-    points: np.ndarray,
-    tries: int,
-    suspects: list[int],
-    rng: np.random.Generator,
-) -> Jumps:
-    """The jumps that reach further than NUTS did in the (chain, draw, size) `points`.
+class Schedule(NamedTuple):
+    """The mean number of `tries` a draw, by group and kind of plane.
 
-    Each loose group gets about `tries` random planes. `suspects` always get a closer look.
+    A jump is left to NUTS if its squared length is less than the group's `shortest`.
     """
-    if not target.moves_freely:
-        return {}
-    survey, adjacency = _Survey(target, points, rng), target.starts.adjacency
-    doubted = {tuple(x) for x in groups_around(adjacency, suspects)}
-    groups = sorted(doubted | {tuple(x) for x in loose_groups(adjacency, rng)})
 
-    def look(job: tuple[tuple[int, ...], np.random.Generator]) -> np.ndarray:
-        group, rng = job
-        mirror, count = _Mirror(target, group), int(tries / len(group) ** 0.5)
-        if group in doubted:  # Its own stride is no guide: it may be made of rare, long jumps.
-            usual = len(group) * float(np.median(survey.stride))
-            return survey.far_planes(mirror, usual, _SURVEYED_DRAWS, _CLOSER_LOOK * count, rng)
-        stride = survey.stride[mirror.group].sum()
-        planes = survey.far_planes(mirror, stride, _SCREENED_DRAWS, count, rng)
-        if len(planes):
-            planes = survey.far_planes(mirror, stride, _SURVEYED_DRAWS, _CLOSER_LOOK * count, rng)
-        useful = len(planes) and survey.reach(mirror, planes, rng) > _WORTHWHILE * stride
-        return planes if useful else planes[:0]
-
-    found = thread_map(look, zip(groups, rng.spawn(len(groups)), strict=True))
-    return {group: x for group, x in zip(groups, found, strict=True) if len(x)}
+    tries: np.ndarray
+    shortest: np.ndarray
 
 
-def take_jumps(
-    target: Target, jumps: Jumps, points: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Try each jump a few times on each of `points`, in place. Returns the gains in log density."""
-    gains = (_Mirror(target, group).jump(points, planes, rng) for group, planes in jumps.items())
-    return sum(gains, np.zeros(len(points)))
+class _Model(NamedTuple):
+    """`functions` has the addresses of a `Conditional`'s."""
+
+    functions: np.ndarray
+    layout: np.ndarray
+    n_features: int
+    n_scalars: int
+    n_law: int
+    power: float
+    drifts: bool
 
 
-class _Survey:
-    """Some of the draws, and each node's `stride`: the mean square that NUTS covers in `_LAG`."""
+class Jumps:
+    """The kernel for the likelihood to the `power`. It adds to its `counts`."""
 
-    def __init__(self, target: Target, points: np.ndarray, rng: np.random.Generator) -> None:
-        chain = np.arange(_SURVEYED_DRAWS) % len(points)
-        draw = rng.integers(_LAG, points.shape[1], _SURVEYED_DRAWS)
-        self.target, self.points = target, points[chain, draw]
-        layouts = (map(target.layout, x) for x in (self.points, points[chain, draw - _LAG]))
-        steps = [align(before, after) - after for after, before in zip(*layouts, strict=True)]
-        self.stride = np.square(steps).sum(axis=2).mean(axis=0)
+    def __init__(
+        self,
+        target: Target,
+        model: Conditional,
+        groups: Groups,
+        schedule: Schedule,
+        power: float,
+        single: bool,
+    ) -> None:
+        likelihood, formula = target.likelihood, target.likelihood.formula
+        strips = [
+            formula.value(single, bool(x)).address for x in range(1 + likelihood.network.bipartite)
+        ]
+        rows, width = whole_rows(likelihood.table, strips), len(formula.first)
+        functions, layout = (
+            np.array([x[:2] for x in model[:4]]),
+            target.nodal[:, : target.dim].copy(),
+        )
+        described = _Model(
+            functions, layout, width, len(formula.scalars), model.n_law, power, target.drifts
+        )
+        unpacked = np.empty((target.n - 1) * width + len(formula.scalars) + model.n_law)
+        self._model = model  # Its addresses live as long as it does.
+        self.counts = np.zeros((4, *schedule.tries.shape))
+        self._arguments = (
+            described,
+            rows,
+            work_table(rows, width, single),
+            unpacked,
+            groups,
+            schedule,
+            self.counts,
+        )
 
-    def far_planes(
-        self, mirror: "_Mirror", stride: float, draws: int, tries: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Random planes that would have been accepted for a far jump."""
-        planes = mirror.random_planes((draws, 1 + tries // draws), rng)
-        never = np.full(planes.shape[:2], np.inf)
-        gains, squares = mirror.attempt(self.points[:draws], planes, never)
-        hit = (squares > _FAR * stride) & (gains > -rng.exponential(size=gains.shape))
-        return rng.permutation(planes[hit])[:_MOST_PLANES]
-
-    def reach(self, mirror: "_Mirror", planes: np.ndarray, rng: np.random.Generator) -> float:
-        """The mean square that one draw's tries cover."""
-        moved = self.points.copy()
-        mirror.jump(moved, planes, rng)
-        return float(np.square(moved - self.points).sum(axis=1).mean())
+    def step(self, point: np.ndarray, stream: Stream) -> None:
+        """Move `point` in place."""
+        _sweep(point, stream, *self._arguments)
 
 
-class _Mirror:
-    """The model's own density, summed over just the pairs that mirroring `group` changes."""
-
-    def __init__(self, target: Target, group: tuple[int, ...]) -> None:
-        self.group, self.target = np.array(group, dtype=np.int64), target
-        tables = [x.design.table_leaving(self.group) for x in target.posterior.likelihoods]
-        self.density = target.density.varied(tables=tables).c_function()
-
-    def random_planes(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-        """Planes through a partner of the group, or between two."""
-        others = np.setdiff1d(np.arange(self.target.n), self.group)
-        partners = self.target.starts.adjacency[self.group].indices
-        partners = partners[~np.isin(partners, self.group)]
-        ends = [rng.choice(partners if len(partners) else others, shape) for _ in range(2)]
-        normal = [rng.choice(others, shape) for _ in range(2)]
-        return np.stack([*ends, *normal, rng.uniform(-1, 1, shape).clip(0)], axis=-1)
-
-    def jump(self, points: np.ndarray, planes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Metropolis steps on each of `points`, in place. Returns what each gained."""
-        # A group that needed more surveys has more planes, and gets more tries. Fresh planes
-        # serve a state unlike any that was surveyed.
-        tries = _TRIES_A_DRAW * -(-len(planes) // _MOST_PLANES)
-        fresh = self.random_planes((len(points), tries // 2), rng)
-        planes = np.concatenate([fresh, rng.choice(planes, (len(points), tries))], axis=1)
-        thresholds = -rng.exponential(size=planes.shape[:2])
-        gains, _ = self.attempt(points, planes, thresholds)
-        return gains.sum(axis=1, where=gains > thresholds)
-
-    def attempt(
-        self, points: np.ndarray, planes: np.ndarray, thresholds: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each try's gain in log density and squared length. Those above `thresholds` are taken."""
-        addresses, layout = self.density[:2], self.target.nodal[:, : self.target.dim].copy()
-        return _attempt(*addresses, points, layout, self.group, planes, thresholds)
+@inlined
+def _log_prior(
+    model: _Model, law: np.ndarray, places: np.ndarray, shift: np.ndarray, whole: bool
+) -> float:
+    """Of a group or of the `whole` layout. `law` has the parameters, then room to work."""
+    function, results = model.functions[1 + whole], law.ctypes.data + 8 * (len(law) - 2)
+    total, end = 0.0, model.n_law
+    for m in range(len(places)):
+        for k in range(len(shift)):
+            law[end + k] = places[m, k] + shift[k]
+        end += len(shift)
+        if not whole or m == len(places) - 1:
+            if call(0, function[0], (end, law, results, results + 8, function[1])):
+                return -np.inf
+            total, end = total + law[-1], model.n_law
+    return total
 
 
 @jit
-def _attempt(
-    function: int,
-    data: int,
-    points: np.ndarray,
-    layout: np.ndarray,
-    group: np.ndarray,
-    planes: np.ndarray,
-    thresholds: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    gains, squares = np.zeros(thresholds.shape), np.zeros(thresholds.shape)
-    size, dim = points.shape[1], layout.shape[1]
-    moved, slope, value, normal = np.zeros(size), np.zeros(size), np.zeros(1), np.zeros(dim)
-    for draw in range(len(points)):
-        point = points[draw]
-        call(0, function, (size, point, slope, value, data))
-        current = value[0]
-        for turn in range(planes.shape[1]):
-            plane = planes[draw, turn]
-            a, b, c, d, u = plane[0], plane[1], plane[2], plane[3], plane[4]
-            offset = length = 0.0
-            for k in range(dim):
-                normal[k] = point[layout[int(c), k]] - point[layout[int(d), k]]
-                offset += normal[k] * (
-                    (1 - u) * point[layout[int(a), k]] + u * point[layout[int(b), k]]
-                )
-                length += normal[k] * normal[k]
-            for k in range(size):
-                moved[k] = point[k]
-            for node in group:
+def _sweep(
+    point: np.ndarray,
+    stream: Stream,
+    model: _Model,
+    rows: Rows,
+    work: np.ndarray,
+    unpacked: np.ndarray,
+    groups: Groups,
+    schedule: Schedule,
+    counts: np.ndarray,
+) -> None:
+    (n, dim), width, value = model.layout.shape, model.n_features, np.empty(1)
+    call(0, model.functions[0, 0], (len(point), point, unpacked, value, model.functions[0, 1]))
+    features = carray(pointer(unpacked.ctypes.data), (n, width), np.float64)
+    scalars, law = np.empty(model.n_scalars + 1), np.empty(model.n_law + n * dim + 2)
+    copy(scalars[width:], unpacked[n * width :])
+    copy(law, unpacked[len(unpacked) - model.n_law :])
+    # Every node lies at its features plus `shift`, which the likelihood cannot see.
+    vectors = np.zeros((7, dim))
+    plane, total, others, shift, new_shift = (
+        vectors[:3],
+        vectors[3],
+        vectors[4],
+        vectors[5],
+        vectors[6],
+    )
+    places, sums = np.empty((2, n, dim)), np.empty((2, n))
+    for node in range(n):
+        set_column(rows, work, features, node, 1.0)
+        add_multiple(total, 1.0, features[node])
+
+    for group in range(len(schedule.tries)):
+        shares, usual = schedule.tries[group], 0.0
+        for kind in range(KINDS):
+            usual += shares[kind]
+        tries = (
+            int(usual + uniform(stream))
+            if usual > _BUNCH
+            else _BUNCH * (uniform(stream) * _BUNCH < usual)
+        )
+        if not tries:
+            continue
+        low, high = groups.starts[group, 0], groups.starts[group + 1, 0]
+        members, sides, size = groups.members[low:high], groups.sides[low:high], high - low
+        partners = groups.partners[groups.starts[group, 1] : groups.starts[group + 1, 1]]
+        old, new, old_sums, new_sums = places[0, :size], places[1, :size], sums[0], sums[1]
+        for m in range(size):
+            set_column(rows, work, features, members[m], 0.0)
+            copy(old[m], features[members[m]])
+            add_multiple(total, -1.0, old[m])
+        for k in range(dim):
+            others[k] = total[k] / (n - size)
+        # A group that moves alone takes the layout off centre, which the law would refuse.
+        whole, summed, prior = model.drifts and size > 1, 0, np.nan
+
+        for _ in range(tries):
+            kind, rest = 0, uniform(stream) * usual
+            while kind < KINDS - 1 and rest >= shares[kind]:
+                kind, rest = kind + 1, rest - shares[kind]
+            offset = draw_plane(kind, features, old, sides, partners, others, plane, stream)
+            squares = heights = 0.0
+            for m in range(size):
                 height = -offset
                 for k in range(dim):
-                    height += normal[k] * point[layout[node, k]]
+                    height += plane[0, k] * old[m, k]
                 for k in range(dim):
-                    moved[layout[node, k]] -= 2 * height / length * normal[k]
-                squares[draw, turn] += 4 * height * height / length
-            failed = call(0, function, (size, moved, slope, value, data))
-            gains[draw, turn] = -np.inf if failed else value[0] - current
-            if gains[draw, turn] > thresholds[draw, turn]:
-                current = value[0]
-                for k in range(size):
-                    point[k] = moved[k]
-    return gains, squares
+                    new[m, k] = old[m, k] - 2 * height * plane[0, k]
+                squares, heights = squares + 4 * height * height, heights + height
+            counts[TRIED, group, kind] += 1
+            passed, gain, judged, m = squares > schedule.shortest[group], 0.0, 0.0, 0
+            while passed and m < size:
+                copy(scalars, features[members[m]])
+                if m == summed:
+                    old_sums[m], summed = row_sum(rows, work, scalars, members[m]), summed + 1
+                    counts[ROWS, group, kind] += 1
+                copy(scalars, new[m])
+                new_sums[m] = row_sum(rows, work, scalars, members[m])
+                gain, m = gain + model.power * (new_sums[m] - old_sums[m]), m + 1
+                if m == size or not m & (m - 1):  # After 1, 2, 4, ... members, and after all.
+                    excess = gain - min(max(gain, -_DOUBT), _DOUBT)
+                    passed, judged = (
+                        np.isfinite(gain) and uniform(stream) < np.exp(excess - judged),
+                        excess,
+                    )
+            counts[ROWS, group, kind] += m
+            if not passed:
+                continue
+            counts[PASSED, group, kind] += 1
+            if np.isnan(prior):
+                prior = _log_prior(model, law, features if whole else old, shift, whole)
+            copy(new_shift, shift)
+            add_multiple(new_shift, whole * 2 * heights / n, plane[0])
+            for m in range(size):
+                copy(features[members[m]], new[m])
+            new_prior = _log_prior(model, law, features if whole else new, new_shift, whole)
+            if uniform(stream) < np.exp(gain - judged + new_prior - prior):
+                prior, old, new, old_sums, new_sums = new_prior, new, old, new_sums, old_sums
+                copy(shift, new_shift)
+                counts[ACCEPTED, group, kind] += 1
+            for m in range(size):
+                copy(features[members[m]], old[m])
+
+        for m in range(size):
+            set_column(rows, work, features, members[m], 1.0)
+            add_multiple(total, 1.0, old[m])
+
+    both = np.empty(len(point) + n * dim)
+    copy(both, point)
+    for node in range(n):
+        for k in range(dim):
+            both[len(point) + node * dim + k] = features[node, k] + shift[k]
+    call(0, model.functions[3, 0], (len(both), both, places, value, model.functions[3, 1]))
+    for node in range(n):
+        for k in range(dim):
+            point[model.layout[node, k]] = places[0, node, k]

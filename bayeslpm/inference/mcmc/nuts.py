@@ -1,143 +1,160 @@
-"""One stretch of nutpie's NUTS, in the coordinates of a `Geometry`."""
+"""The no-U-turn transition (Hoffman and Gelman 2014), with multinomial draws (Betancourt 2017).
 
-import contextlib
-from collections.abc import Callable
+A tree is built leaf by leaf, with a checkpoint for each open subtree (Phan et al. 2019).
+"""
+
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow
-from numba import carray, types
-from nutpie._lib import PyNutsSettings
-from nutpie.compile_pymc import CompiledPyMCModel
-from nutpie.sample import _BackgroundSampler
+from scipy import special
 
-from bayeslpm.inference.curvature import (
-    node_precision,
-)
-from bayeslpm.inference.mcmc.geometry import Geometry, log_density
-from bayeslpm.inference.target import Target
-from bayeslpm.runtime.compiling import c_function
-from bayeslpm.runtime.interrupts import stop_requested
+from bayeslpm.inference.mcmc.geometry import Geometry, from_model, log_density
+from bayeslpm.inference.mcmc.vectors import add_multiple, copy, dot
+from bayeslpm.kernel.program import CDensity
+from bayeslpm.kernel.uniforms import Stream, uniform
+from bayeslpm.runtime.compiling import jit
 
-_DOUBLES = types.CPointer(types.float64)
-_WARM_UP = 30
-_TRAJECTORY = 3
-STATISTICS = ("logp", "diverging", "n_steps", "depth", "step_size", "energy", "energy_error")
+MAX_TREE_DEPTH = 10  # Stan's and PyMC's ceiling.
+_DIVERGENT_ERROR = 1000  # Theirs too: a rise in energy that no stable trajectory has.
+# The two-stage integrator of Blanes, Casas and Sanz-Serna (2014). For the same energy error, it
+# goes further on a gradient than leapfrog does.
+STAGES, _KICK = 2, (3 - 3**0.5) / 6
 
 
-@partial(c_function, types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, types.voidptr))
-def _keep_draw(size: int, stored_size: int, point: Any, stored: Any, data: Any) -> int:
-    source, target = carray(point, (size,)), carray(stored, (stored_size,))
-    for k in range(len(source)):
-        target[k] = source[k]
-    return 0
+class Transition(NamedTuple):
+    """ArviZ's `sample_stats`."""
+
+    lp: float
+    energy: float
+    energy_error: float
+    acceptance_rate: float
+    step_size: float
+    n_steps: int
+    tree_depth: int
+    diverging: bool
+    reached_max_treedepth: bool
 
 
-type Progress = Callable[[int], None] | None
+@dataclass
+class Nuts:
+    """A trajectory ends at a U-turn, or at the number of doublings that is nearest to `length`."""
+
+    density: CDensity
+    geometry: Geometry
+    step_size: float
+    length: float
+
+    def step(
+        self, point: np.ndarray, kinetic_energy: float, rng: np.random.Generator, stream: Stream
+    ) -> tuple[Transition, float]:
+        """Move `point` in place. `kinetic_energy` is what the last step returned, or NaN.
+
+        The momentum gets a fresh direction, and the opposite quantile of its energy (Neal 1998).
+        The total energy, which a trajectory keeps, then mixes three times as fast.
+        """
+        n_blocks = len(self.geometry.pins)
+        noise = rng.standard_normal(len(point) + 2 * n_blocks)
+        momentum = noise[:-n_blocks]
+        if kinetic_energy > 0:
+            below = max(special.chdtr(len(momentum), 2 * kinetic_energy), 1e-15)
+            momentum *= (
+                special.chdtri(len(momentum), min(below, 1 - 1e-15)) / (momentum @ momentum)
+            ) ** 0.5
+        addresses = self.density.function, self.density.data
+        *result, kinetic_energy = _transition(
+            self.geometry, addresses, point, noise, self.step_size, self.length, stream
+        )
+        self.density.raise_errors()
+        return Transition._make(result), kinetic_energy
 
 
-@dataclass(frozen=True)
-class Tuning:
-    """Without `masses`, only the step size is tuned, and the geometry's own scales are kept.
-
-    The last known `step_size` then sets the longest trajectory.
-    """
-
-    draws: int
-    target_accept: float
-    masses: bool
-    step_size: float = 1.0
-
-
-def run_nuts(
-    target: Target,
+@jit
+def _transition(
+    geometry: Geometry,
+    density: tuple[int, int],
     point: np.ndarray,
-    tuning: Tuning,
-    draws: int,
-    rng: np.random.Generator,
-    progress: Progress = None,
-) -> dict[str, np.ndarray]:
-    """The draws after tuning: `point`, and the sampler's statistics. Fewer if it is stopped."""
-    geometry = Geometry(target, point)
-    size, tune = len(geometry.start), tuning.draws
-    done = tune
+    noise: np.ndarray,
+    step_size: float,
+    length: float,
+    stream: Stream,
+) -> tuple[float, float, float, float, float, int, int, bool, bool, float]:
+    """`noise` is standard normal: the momentum, and then one for each scale."""
+    size = len(point) + len(geometry.pins)
+    start = from_model(geometry, point, noise[size:])
+    most = min(max(int(np.log2(length / step_size + 1) + 0.5), 1), MAX_TREE_DEPTH)
+    # Each end has its y, momentum and gradient. A checkpoint has a momentum and the sum before it.
+    ends, checkpoints = np.empty((2, 3, size)), np.empty((most, 2, size))
+    x, candidate, momenta = np.empty(len(point)), np.empty(len(point)), np.empty(size)
+    value, lp = log_density(geometry, density, start, x, ends[0, 2])
+    for side in range(2):
+        copy(ends[side, 0], start)
+        copy(ends[side, 1], noise)
+        copy(ends[side, 2], ends[0, 2])
+    copy(momenta, noise)
+    kinetic = dot(momenta, momenta) / 2
+    first_energy = energy = kinetic - value
+    weight, acceptance, n_steps, depth, diverging, turning = 1.0, 0.0, 0, 0, False, False
 
-    def report(chains: list[Any]) -> None:
-        nonlocal done
-        fresh = max(0, chains[0].finished_draws - done)
-        done += fresh
-        if progress is not None:
-            progress(fresh)
+    while depth < most and not turning:
+        side = int(uniform(stream) < 0.5)
+        y, momentum, gradient = ends[side, 0], ends[side, 1], ends[side, 2]
+        step, added, open_subtrees = step_size if side else -step_size, 0.0, 0
+        drawn = lp, energy, kinetic
+        for leaf in range(1 << depth):
+            for stage in range(STAGES):
+                add_multiple(momentum, step * (1 - 2 * _KICK if stage else _KICK), gradient)
+                add_multiple(y, step / STAGES, momentum)
+                value, leaf_lp = log_density(geometry, density, y, x, gradient)
+                if value == -np.inf:
+                    break
+            add_multiple(momentum, step * _KICK, gradient)
+            leaf_energy, n_steps = dot(momentum, momentum) / 2 - value, n_steps + 1
+            diverging = np.isnan(leaf_energy) or leaf_energy - first_energy > _DIVERGENT_ERROR
+            if diverging:
+                break
+            # Only far from the posterior, in warm-up, could the energy fall enough to overflow.
+            leaf_weight = np.exp(min(first_energy - leaf_energy, 600.0))
+            acceptance, added = acceptance + min(leaf_weight, 1.0), added + leaf_weight
+            if uniform(stream) * added <= leaf_weight:
+                copy(candidate, x)
+                drawn = leaf_lp, leaf_energy, leaf_energy + value
+            if leaf % 2 == 0:
+                copy(checkpoints[open_subtrees, 0], momentum)
+                copy(checkpoints[open_subtrees, 1], momenta)
+                open_subtrees += 1
+            add_multiple(momenta, 1.0, momentum)
+            closed = 0
+            while (leaf >> closed) & 1 and not turning:
+                closed += 1
+                first, before = (
+                    checkpoints[open_subtrees - closed, 0],
+                    checkpoints[open_subtrees - closed, 1],
+                )
+                turning = dot(first, momenta) <= dot(first, before) or dot(
+                    momentum, momenta
+                ) <= dot(momentum, before)
+            open_subtrees -= max(closed - 1, 0)  # The widest also begins the next larger subtree.
+            if turning:
+                break
+        if diverging or turning:
+            break
+        if uniform(stream) * weight < added:
+            copy(point, candidate)
+            lp, energy, kinetic = drawn
+        weight, depth = weight + added, depth + 1
+        turning = dot(ends[0, 1], momenta) <= 0 or dot(ends[1, 1], momenta) <= 0
 
-    sampler = _BackgroundSampler(
-        _as_nutpie_model(geometry),
-        _settings(tuning, draws, int(rng.integers(2**63))),
-        np.zeros(size),
-        cores=1,
-        progress_bar=False,
-        progress_callback=report,
-        return_raw_trace=True,
-    )
-    trace = None
-    try:
-        while trace is None and not stop_requested():
-            with contextlib.suppress(TimeoutError):
-                trace = sampler.wait(timeout=0.1)
-    finally:  # Its thread must not outlive the geometry's arrays.
-        trace = sampler.abort() if trace is None else trace
-    (stored,), (statistics,) = trace.get_arrow_trace()
-    result = {name: statistics.column(name).to_numpy()[tune:] for name in STATISTICS}
-    vectors = pyarrow.array(stored.column("vector")).flatten().to_numpy().reshape(-1, size)[tune:]
-    return result | geometry.to_model(vectors, result["logp"])
-
-
-def warm_up(
-    target: Target,
-    mode: np.ndarray,
-    draws: int,
-    rng: np.random.Generator,
-    progress: Progress = None,
-) -> np.ndarray:
-    """Typical points near a mode. The geometry of a mode itself would mislead the sampler."""
-    point, spread = mode.copy(), node_precision(target, mode) ** -0.5
-    point[target.nodal] += 0.7 * spread * rng.standard_normal(spread.shape)
-    point = point if np.isfinite(target.density(point)[0]) else mode
-    tuning = Tuning(_WARM_UP, 0.7, masses=not target.moves_freely)
-    return run_nuts(target, point, tuning, draws, rng, progress)["point"]
-
-
-def _settings(tuning: Tuning, draws: int, seed: int) -> PyNutsSettings:
-    """`nutpie.sample` has no argument for the share of tuning that is left to the step size."""
-    settings = PyNutsSettings.Diag(seed)
-    settings.update({"num_tune": tuning.draws, "num_draws": draws, "num_chains": 1})
-    settings.update({"target_accept": tuning.target_accept})
-    if not tuning.masses:
-        # Loose nodes drift on for ever, so waiting for a U-turn would take hundreds of steps.
-        settings.update({"maxdepth": max(5, round(np.log2(_TRAJECTORY / tuning.step_size)))})
-        nested = settings.as_dict()["settings"]
-        nested["adapt_options"]["step_size_window"] = 1.0
-        settings.update_settings(nested)
-    return settings
-
-
-def _as_nutpie_model(geometry: Geometry) -> CompiledPyMCModel:
-    """`nutpie.compile_pymc_model` would compile its wrappers again on every call."""
-    size = len(geometry.start)
-    return CompiledPyMCModel(
-        dims={},
-        compiled_logp_func=log_density,
-        compiled_expand_func=_keep_draw,
-        initial_point_func=lambda seed: geometry.start,
-        shared_data={},
-        shared_var_keys={},
-        user_data=geometry.table,
-        n_expanded=size,
-        shape_info=(["vector"], [slice(size)], [(size,)]),
-        logp_func=None,
-        expand_func=None,
-        _n_dim=size,
-        _shapes={"vector": (size,)},
-        _coords={},
+    cut_short = depth == MAX_TREE_DEPTH and not turning
+    return (
+        lp,
+        energy,
+        energy - first_energy,
+        acceptance / n_steps,
+        step_size,
+        n_steps,
+        depth,
+        diverging,
+        cut_short,
+        kinetic,
     )

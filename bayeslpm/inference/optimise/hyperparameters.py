@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from bayeslpm.inference.mcmc.nuts import Tuning, run_nuts, warm_up
+from bayeslpm.inference.mcmc.warmup import short_run
 from bayeslpm.inference.optimise.optimiser import Optimiser
 from bayeslpm.inference.starts import Starts
 from bayeslpm.inference.target import Target
@@ -60,8 +60,7 @@ def choose_hyperparameters(
 
 
 def _by_sampling(target: Target, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    point = warm_up(target, point, 1, rng)[0]
-    points = run_nuts(target, point, Tuning(80, 0.8, masses=True), 300, rng)["point"]
+    points = short_run(target, point, 300, rng)
     point = points[-1].copy()
     # A mixture's parameters belong to the frame and the labels of their own draw.
     invariant = target.invariant

@@ -104,6 +104,13 @@ class Optimiser:
                 break
         return best
 
+    def restart(self, first: np.ndarray, job: tuple[int, np.random.Generator]) -> Mode:
+        """One local mode under the hyperparameters of `first`, from which attempt 0 carries on."""
+        target, (attempt, rng) = self.target, job
+        point = target.point(target.starts.values(attempt, rng)) if attempt else first.copy()
+        point[target.invariant] = first[target.invariant]
+        return self.explore(point, rng)
+
     def reflect(self, best: Mode, rng: np.random.Generator) -> Mode:
         """Mirror one community after another, keeping each image that ends higher."""
         target, quick = self.target, replace(self, budget=min(self.budget, _ROUND))

@@ -9,7 +9,6 @@ import numpy as np
 
 from bayeslpm.inference.optimise.hyperparameters import choose_hyperparameters, laplace_em
 from bayeslpm.inference.optimise.optimiser import (
-    Mode,
     Optimiser,
     SampledOptimiser,
     highest,
@@ -65,7 +64,7 @@ def find_mode(
     # Restarts need only be ranked; the best is polished below.
     rough = replace(optimiser, tolerance=_RANKING_TOLERANCE)
     modes = run_jobs(
-        partial(restart, rough, first), jobs, executor, threads=target.searches_side_by_side
+        partial(rough.restart, first), jobs, executor, threads=target.searches_side_by_side
     )
     best = highest(modes)
     if not sampled_search and is_multimodal(modes):
@@ -87,12 +86,3 @@ def find_mode(
         report["logp_error"] = float(np.std(estimates, ddof=1) / np.sqrt(len(estimates)))
         report["position_error"] = best.position_error
     return target.values(best.point), report
-
-
-def restart(optimiser: Optimiser, first: np.ndarray, job: tuple[int, np.random.Generator]) -> Mode:
-    """One local mode under the hyperparameters of `first`, from which attempt 0 carries on."""
-    target, (attempt, rng) = optimiser.target, job
-    point = target.point(target.starts.values(attempt, rng)) if attempt else first.copy()
-    invariant = target.invariant
-    point[invariant] = first[invariant]
-    return optimiser.explore(point, rng)

@@ -1,0 +1,80 @@
+"""What a move of a few nodes needs of the model, recorded from the model's own graph."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
+from pytensor.graph import Variable
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import graph_inputs, toposort
+
+from bayeslpm.components import Scale
+from bayeslpm.inference.density import Density, simplified
+from bayeslpm.inference.posterior import Posterior
+from bayeslpm.kernel.program import CDensity, Program
+from bayeslpm.likelihood.op import PairSum
+from bayeslpm.runtime.precision import double_precision
+
+
+class Conditional(NamedTuple):
+    """Functions of a vector. The law has `n_law` parameters, in their natural units."""
+
+    unpack: CDensity
+    """From the model's vector to the kernel's features and parameters, and the law's parameters."""
+    prior: CDensity
+    """From the law's parameters and one position to that position's log density."""
+    whole_prior: CDensity
+    """The same for all positions together."""
+    pack: CDensity
+    """From the model's vector and every position to those positions as that vector holds them."""
+    n_law: int
+
+
+@double_precision
+def conditional(posterior: Posterior, density: Density) -> Conditional:
+    """Raises `UnsupportedGraph` if the interpreter lacks an operation of the model."""
+    model, law, (n, dim) = density.model, posterior.law, posterior.shape
+    vector, size = pt.dvector(), density.size
+    scaled = vector[:size] * density.units
+    pieces = {
+        value: value.type.filter_variable(scaled[part].reshape(density.shapes[name]))
+        for value, (name, part) in zip(density.value_variables, density.slices.items(), strict=True)
+    }
+
+    def of_vector(graph: Variable) -> Variable:
+        return clone_replace(model.replace_rvs_by_values([graph]), pieces)[0]
+
+    names = [x.name for x in law.blocks(Scale()) if x.name != law.name]
+    values = {x: pt.constant(posterior.fixed[x]) for x in names if x not in model.named_vars}
+    free, n_law = [x for x in names if x not in values], 0
+    for name in free:
+        shape = [len(model.coords[x]) for x in model.named_vars_to_dims.get(name, ())]
+        start, n_law = n_law, n_law + int(np.prod(shape))
+        values[name] = vector[start:n_law].reshape(shape)
+
+    def prior(count: int) -> CDensity:
+        positions = vector[n_law:].reshape((count, dim))
+        logp = pm.logp(law.distribution(values, (count, dim)), positions).sum()
+        return _record(vector, n_law + count * dim, simplified(logp), vector[:1])
+
+    (pairs,) = (x for x in toposort(model.potentials) if isinstance(x.op, PairSum))
+    unpacked = pt.concatenate([x.ravel() for x in (*pairs.inputs[:2], *(model[x] for x in free))])
+
+    variable, position = model[law.name], vector[size:].reshape((n, dim))
+    if (transform := model.rvs_to_transforms[variable]) is not None:
+        position = of_vector(transform.forward(position, *variable.owner.inputs))
+    packed = position.ravel() / density.units[density.slices[law.name]]
+
+    unpack, pack = (
+        _record(vector, size, vector[0], of_vector(unpacked)),
+        _record(vector, size + n * dim, vector[0], packed),
+    )
+    return Conditional(unpack, prior(1), prior(n), pack, n_law)
+
+
+def _record(vector: Variable, size: int, *outputs: Variable) -> CDensity:
+    shared = (x for x in graph_inputs(outputs) if isinstance(x, SharedVariable))
+    given = {x: np.asarray(x.get_value(borrow=True)) for x in shared}
+    return Program(vector, size, outputs, given, [], lambda _: None).bind([], [], threads=False)

@@ -1,0 +1,74 @@
+"""Sharing a draw's jumps among groups and planes, by what warm-up showed."""
+
+import numpy as np
+from scipy.optimize import brentq
+
+from bayeslpm.inference.mcmc.groups import Groups
+from bayeslpm.inference.mcmc.jumps import ACCEPTED, PASSED, TRIED, Schedule
+from bayeslpm.inference.mcmc.planes import KINDS, possible_kinds
+from bayeslpm.inference.target import Target
+
+_SHORTEST = 4  # In a node's conditional sds. One NUTS draw goes about half as far.
+_SLOW = 10  # An autocorrelation time at which jumps may cost as much as NUTS.
+_ENOUGH = (
+    0.3  # Jumps a draw for a slow group. More would come before the other nodes have followed.
+)
+_EXPLORING = 0.25  # The share of that cost which goes to all groups, whatever their record.
+_NEAR_MISS = 0.1  # About this share of the tries that the likelihood passes are accepted.
+
+
+def autocorrelation_times(target: Target, traces: np.ndarray, draws: int) -> np.ndarray:
+    """In draws, for each node's distances: from the variance among halves of (chain, draw) traces.
+
+    It is at most half of `draws`, which says that the node never mixed.
+    """
+    length, space = max(traces.shape[1] // 2, 1), target.posterior.space
+    halves = traces[:, -2 * length :, target.nodal[:, : target.dim]].reshape(
+        -1, length, target.n, target.dim
+    )
+    shares = []
+    for anchor in np.unique(np.linspace(0, target.n - 1, 15).astype(int)):
+        series = space.separation(halves, halves[:, :, anchor, None])
+        shares.append(series.mean(axis=1).var(axis=0) / (series.var(axis=(0, 1)) + 1e-300))
+    # A node that wanders spoils a distance of every other, which the median forgives.
+    return 1 + (draws / 2 * (np.median(shares, axis=0) - 1 / length)).clip(0)
+
+
+def schedule(
+    target: Target,
+    groups: Groups,
+    spread: np.ndarray,
+    counts: np.ndarray,
+    times: np.ndarray,
+    gradients: float,
+) -> Schedule:
+    """`counts` are the tries and the acceptances so far, and NUTS takes `gradients` a draw.
+
+    `spread` has the nodes' conditional sds, and `times` their autocorrelation times.
+    """
+    sizes, promise = groups.sizes, counts[ACCEPTED] + _NEAR_MISS * counts[PASSED]
+    shares = possible_kinds(sizes, target.dim) * (promise + 1 / KINDS) / (counts[TRIED] + 1)
+    shares /= shares.sum(axis=1, keepdims=True)
+
+    # Costs are in dyads: of the plane, of the rows, which have no gradient, and of the prior.
+    (tried, rows, passed, accepted), slowness = counts.sum(axis=2), groups.sums(times) / sizes
+    row = (target.n / 2 + 75) * target.likelihood.design.directions
+    prior = 500 + 10 * target.n * (sizes > 1)
+    costs = 100 + 20 * sizes + (row * (rows + 2) + prior * passed) / (tried + 1)
+    budget = 0.6 * gradients * target.gradient_cost * min(times.max() / _SLOW, 1)
+    wanted = costs * _ENOUGH * (slowness / _SLOW).clip(max=1) * tried / (accepted + _NEAR_MISS)
+    spent = _shared_out(
+        (1 - _EXPLORING) * budget, slowness * promise.sum(axis=1).clip(max=1), wanted
+    )
+    spent += _EXPLORING * budget * slowness / slowness.sum()
+    return Schedule(shares * (spent / costs)[:, None], _SHORTEST**2 * groups.sums(spread**2))
+
+
+def _shared_out(budget: float, weights: np.ndarray, most: np.ndarray) -> np.ndarray:
+    """In proportion to `weights`, but to each no more than its `most`."""
+    most = most * (weights > 0)
+    if most.sum() <= budget:
+        return most
+    highest = 2 * np.max(most[weights > 0] / weights[weights > 0])
+    level = brentq(lambda x: np.minimum(most, x * weights).sum() - budget, 0, highest)
+    return np.minimum(most, level * weights)

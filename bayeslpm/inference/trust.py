@@ -1,0 +1,64 @@
+"""What a fit that has not converged can still be used for: whatever its chains agree on."""
+
+from typing import Any
+
+import numpy as np
+
+from bayeslpm.inference.diagnostics import Diagnosis
+from bayeslpm.inference.posterior import Posterior
+from bayeslpm.inference.results import with_fixed
+from bayeslpm.priors import Values
+
+# Chains agree on probabilities if, for this share of them, their means lie this close together.
+_SHARE, _RANGE = 0.99, 0.1
+_PAIRS = 1000  # Of ties, and of other pairs. Twenty of them then lie beyond that share.
+
+
+def verdict(
+    posterior: Posterior, draws: Values, chains: int, diagnosis: Diagnosis
+) -> dict[str, Any]:
+    """The report on tidy `draws`. If they have problems, the last says what is `trusted` anyway."""
+    trusted, draws = dict(diagnosis.trusted), with_fixed(posterior, draws)
+    clustered = any(x.switches for x in posterior.blocks.values())
+    if not diagnosis.problems or not any(trusted.values()):
+        trusted |= dict.fromkeys(
+            ["predictions", *["memberships"] * clustered], not diagnosis.problems
+        )
+    else:
+        trusted["predictions"] = _agree(_predictions(posterior, draws), chains)
+        if clustered:
+            trusted["memberships"] = _agree(
+                np.array(list(posterior.law.memberships(draws))), chains
+            )
+    report = diagnosis.report | {"trusted": trusted}
+    if diagnosis.problems:
+        good, bad = (
+            [f"the {name}" for name, x in trusted.items() if x == wanted]
+            for wanted in (True, False)
+        )
+        sentences = [f"The chains agree on {_listed(good)}."] * bool(good)
+        sentences += [f"Do not rely on {_listed(bad, 'or')}."] * bool(bad)
+        report["problems"] = [*diagnosis.problems, " ".join(sentences)]
+    return report
+
+
+def _listed(names: list[str], conjunction: str = "and") -> str:
+    return f" {conjunction} ".join([", ".join(names[:-1]), *names[-1:]]).removeprefix(
+        f" {conjunction} "
+    )
+
+
+def _predictions(posterior: Posterior, draws: Values) -> np.ndarray:
+    """Expected values by (draw, pair), in the data's unit or, if that is larger, their own."""
+    likelihood, rng = posterior.likelihood, np.random.default_rng(0)
+    kinds = likelihood.network.edges, likelihood.design.probe_pairs()
+    pairs = np.concatenate([rng.permutation(x)[:_PAIRS] for x in kinds])
+    means = likelihood.pointwise("mean", likelihood.arrays(draws), pairs)
+    return means / np.maximum(
+        likelihood.scale.unit, np.abs(means.mean(axis=0)) * likelihood.family.sparse
+    )
+
+
+def _agree(values: np.ndarray, chains: int) -> bool:
+    means = values.reshape(chains, len(values) // chains, -1).mean(axis=1)
+    return bool(np.quantile(np.ptp(means, axis=0), _SHARE) <= _RANGE)
