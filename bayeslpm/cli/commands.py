@@ -103,7 +103,7 @@ def _add_model_options(command: argparse.ArgumentParser, several: bool) -> None:
     for name in _COVARIATES:
         add(f"--{name.lower()}", action="append", default=[], metavar="COLUMN", help="a covariate")
     command.add_argument("--method", choices=["nuts", "map"], help="default: by the network's size")
-    command.add_argument("--max-draws", type=int, help="the most draws a chain to try")
+    command.add_argument("--max-draws", type=int, help="the most draws of a chain in one round")
     command.add_argument("--seed", type=int, help="makes the result repeatable")
     command.add_argument("--cores", type=int)
 

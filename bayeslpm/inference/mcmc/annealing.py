@@ -8,6 +8,7 @@ modes (Andrieu et al. 2010). No chain sees another's state or weight.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -51,45 +52,46 @@ class Annealer:
     def equalise(self) -> bool:
         """Anneal for as long as the chains' log-likelihoods differ. Says whether they did."""
         warmup = self.warmup
-        if not warmup.unequal or self.runs >= _MOST_RUNS:
+        if not warmup.unequal or self.runs == _MOST_RUNS:
             return False
-        rungs, idle = self._whole_ladder(), 0
-        paths = self._paths(rungs)
-        while warmup.unequal and self.runs < _MOST_RUNS and idle < 2:
-            before, paths = [x.log_weight for x in paths], self._anneal(rungs, paths)
-            idle = idle + 1 if before == [x.log_weight for x in paths] else 0
-            if not idle:
-                warmup.restart(
-                    [Chain(Replicas.at(x.points[:1]), x.rng) for x in paths], warmup.rungs[:1]
-                )
-        # A worker's copy of a generator has moved on, even where the chain's state has not.
-        warmup.chains = [
-            replace(x, rng=path.rng) for x, path in zip(warmup.chains, paths, strict=True)
-        ]
+        rungs = self._mixing_ladder()
+        paths = self._walk("Heating", partial(_heated, rungs), warmup.chains)
+        while warmup.unequal and self.runs < _MOST_RUNS:
+            self.runs += 1  # Slower cooling leaves fewer defects.
+            paths = self._walk(
+                "Annealing", partial(_annealed, rungs, self.runs * _PATH_DRAWS), paths
+            )
+            warmup.restart(
+                [Chain(Replicas.at(x.points[:1]), x.rng) for x in paths], warmup.rungs[:1]
+            )
+            # On an executor, the generator that has moved on is the chain's copy.
+            paths = [
+                replace(x, rng=chain.rng) for x, chain in zip(paths, warmup.chains, strict=True)
+            ]
         warmup.learn()
         warmup.settle()
         return True
 
     def temper(self, power: float | None = None) -> bool:
-        """Give the chains rungs down to `power`, or else the whole ladder. Says if that is more."""
-        warmup, power = self.warmup, power or self._whole_ladder()[-1].power
+        """Give the chains rungs down to `power`, or else to where they mix. Says if that is more."""
+        warmup, power = self.warmup, power or self._mixing_ladder()[-1].power
         while not (self._ladder and self._ladder[-1].power <= power) and self._heat():
             pass
         hotter = [x for x in self._ladder if power <= x.power < warmup.rungs[-1].power]
         if not hotter:
             return False
-        rungs, paths = warmup.rungs + hotter, self._paths(warmup.rungs[-1:] + hotter)
+        paths = self._walk("Heating", partial(_heated, warmup.rungs[-1:] + hotter), warmup.chains)
         chains = [
             Chain(Replicas.at(np.r_[chain.replicas.points, path.points[1:]]), path.rng)
             for chain, path in zip(warmup.chains, paths, strict=True)
         ]
-        warmup.restart(chains, rungs, share=1)
+        warmup.restart(chains, warmup.rungs + hotter, share=1)
         warmup.learn()
         warmup.settle()
         return True
 
-    def _whole_ladder(self) -> list[Rung]:
-        while self._top is None and self._heat():
+    def _mixing_ladder(self) -> list[Rung]:
+        while not self._top and self._heat():
             pass
         return self._ladder[: self._top]
 
@@ -115,7 +117,7 @@ class Annealer:
         capacity = (before - probe.log_likelihoods.mean()) * cold.power / (1 / _HEATING - 1)
         # Its root is their sd at power one, and neighbours an sd apart swap half of the time.
         count = max(1, round(-np.log(_HEATING) * max(capacity, 0) ** 0.5))
-        if self._top is None and capacity > _MELTING * self._capacity:
+        if not self._top and capacity > _MELTING * self._capacity:
             self._top = len(self._ladder)
         self._ladder += [
             replace(cold, power=cold.power * _HEATING ** (k / count)) for k in range(1, count)
@@ -124,46 +126,39 @@ class Annealer:
         self._capacity = max(
             capacity, probe.log_likelihoods.var(axis=1).mean() * probe.rungs[0].power ** 2
         )
-        if self._top is None and not probe.unequal and probe.times.max() <= _HOT_TIME:
+        if not (self._top or probe.unequal) and probe.times.max() <= _HOT_TIME:
             self._top = len(self._ladder)
         return True
 
-    def _paths(self, rungs: list[Rung]) -> list[_Path]:
-        """The paths that lead up from the chains' hottest states."""
-        return self._walk(
-            "Heating", partial(_heated, self.warmup.runner.sampler, rungs), self.warmup.chains
-        )
-
-    def _anneal(self, rungs: list[Rung], paths: list[_Path]) -> list[_Path]:
-        self.runs += 1
-        return self._walk("Annealing", partial(_annealed, self.warmup.runner.sampler, rungs), paths)
-
-    def _walk[T](self, task: str, job: Callable[[T], _Path], starts: list[T]) -> list[_Path]:
-        paths = self.warmup.runner.map(task, job, starts)
-        self.warmup.runner.gradients += sum(x.gradients for x in paths)
+    def _walk(self, task: str, job: Callable[..., _Path], starts: list[Any]) -> list[_Path]:
+        runner = self.warmup.runner
+        paths = runner.map(task, partial(job, runner.sampler), starts)
+        runner.gradients += sum(x.gradients for x in paths)
         return paths
 
 
-def _heated(sampler: Sampler, rungs: Sequence[Rung], chain: Chain) -> _Path:
-    return _walk(sampler, rungs, chain.replicas.points[-1], chain.rng)
+def _heated(rungs: Sequence[Rung], sampler: Sampler, chain: Chain) -> _Path:
+    """The path that leads up from the chain's hottest state."""
+    return _along(sampler, rungs, _PATH_DRAWS, chain.replicas.points[-1], chain.rng)
 
 
-def _annealed(sampler: Sampler, rungs: Sequence[Rung], path: _Path) -> _Path:
-    """`path` or a fresh one, which starts when the hottest rung has forgotten it."""
+def _annealed(rungs: Sequence[Rung], draws: int, sampler: Sampler, path: _Path) -> _Path:
+    """`path`, or a fresh one of that many `draws`. The hottest replica moves on either way."""
     hot = Chain(Replicas.at(path.points[-1:]), path.rng)
-    hot = advance(sampler, Run(rungs[-1:], int(2 * _HOT_TIME)), None, hot)
-    fresh = _walk(sampler, rungs[::-1], hot.replicas.points[0], path.rng)
+    hot = advance(sampler, Run(rungs[-1:], draws // 4), None, hot)
+    fresh = _along(sampler, rungs[::-1], draws, hot.replicas.points[0], path.rng)
+    gradients = hot.gradients + fresh.gradients
     if fresh.log_weight - path.log_weight > -path.rng.exponential():
-        return replace(fresh, points=fresh.points[::-1])
-    return replace(path, gradients=fresh.gradients)
+        return replace(fresh, points=fresh.points[::-1], gradients=gradients)
+    return replace(path, points=np.r_[path.points[:-1], fresh.points[:1]], gradients=gradients)
 
 
-def _walk(
-    sampler: Sampler, rungs: Sequence[Rung], start: np.ndarray, rng: np.random.Generator
+def _along(
+    sampler: Sampler, rungs: Sequence[Rung], draws: int, start: np.ndarray, rng: np.random.Generator
 ) -> _Path:
     chain, points, log_likelihoods, gradients = Chain(Replicas.at(start[None]), rng), [], [], 0
     for rung in rungs:
-        chain = advance(sampler, Run([rung], -(-_PATH_DRAWS // len(rungs))), None, chain)
+        chain = advance(sampler, Run([rung], -(-draws // len(rungs))), None, chain)
         checkpoint()
         points.append(chain.replicas.points[0])
         log_likelihoods.append(np.mean(chain.log_likelihoods))

@@ -37,7 +37,7 @@ def collect(target: Target, run: Run, chains: list[Chain]) -> Round:
     share = divergences / sum(x.draws for x in chains)
     jumps = [x.jump_counts[0] for x in chains if x.jump_counts]
     report = {
-        "draws": length * run.thinning,
+        "draws": min(x.draws for x in chains),
         "draws_kept": length,
         "thinning": run.thinning,
         "divergences": divergences,
