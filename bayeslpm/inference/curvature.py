@@ -10,7 +10,7 @@ from bayeslpm.inference.target import Tables, Target
 from bayeslpm.likelihood.sampled_pairs import SampledPairs
 from bayeslpm.priors import Values
 
-_STEP = 1e-5
+_STEP = 1e-5  # For differences of gradients: about the cube root of a double's precision.
 # Single precision is unfelt if its error in the log density varies by less than this, over a few
 # typical points. That changes a ratio of densities by 0.2%.
 _UNFELT, _TRIED_POINTS = 0.002, 6

@@ -16,10 +16,11 @@ from bayeslpm.spaces import Space
 # For parameters: the limits of Vehtari et al. (2021).
 MAX_RHAT, MIN_ESS = 1.01, 400
 # For what is as numerous as distances: the worst of thousands would fail those limits by chance.
-MAX_NODE_RHAT, MIN_NODE_ESS = 1.05, 100
-MAX_DIVERGENT_SHARE = 0.001  # Fewer have no pattern, and come from ties whose ends coincide.
+MAX_NODE_RHAT = 1.05
+MIN_NODE_ESS = MIN_ESS // 4  # What those limits ask of each of four chains.
+MAX_DIVERGENT_SHARE = 0.001  # So few cannot shift an estimate by its Monte Carlo error.
 _SCREENED_DRAWS = 500  # A chain's. Any quantity near the limits varies more slowly than that.
-_FULLY_CHECKED = 64  # ArviZ takes 3 ms for each, and the screen ranks them nearly as it does.
+_FULLY_CHECKED = 64  # ArviZ takes milliseconds for each, so it judges only the screen's worst.
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-MOST_NODES = 600
-_RESOLUTIONS = (0.5, 1, 2, 4)
+MOST_NODES = 600  # Past this, reflecting every community takes several times the rest of a search.
+_RESOLUTIONS = (0.5, 1, 2, 4)  # Louvain's, from unions of communities down to their parts.
 
 
 def groups(adjacency: sparse.csr_array, rng: np.random.Generator) -> list[np.ndarray]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+# ArviZ's usual decimals, and the digits that a small sd keeps.
 _DEFAULT_DECIMALS, _DIGITS_OF_SD = 3, 2
 
 

@@ -11,7 +11,7 @@ from bayeslpm.priors import Values
 
 # Chains agree on probabilities if, for this share of them, their means lie this close together.
 _SHARE, _RANGE = 0.99, 0.1
-_PAIRS = 1000  # Of ties, and of other pairs. Twenty of them then lie beyond that share.
+_PAIRS = round(10 / (1 - _SHARE))  # Ties, and as many others: ten of each lie beyond that share.
 
 
 def verdict(

@@ -11,7 +11,7 @@ from bayeslpm.terms import Term
 
 _PAIRS_IN_A_CHUNK = 400_000
 _MAX_CHUNKS = 16
-_PROBED_PAIRS = 200_000
+PROBED_PAIRS = 200_000
 
 
 class Design:
@@ -68,11 +68,11 @@ class Design:
     def probe_pairs(self) -> np.ndarray:
         """Dyads that represent all of them, and show the rare values of the data."""
         network = self.network
-        if network.n_dyads + len(network.missing) <= _PROBED_PAIRS:
+        if network.n_dyads + len(network.missing) <= PROBED_PAIRS:
             return network.observed_dyads()
         rng, (rows, columns) = np.random.default_rng(0), network.ends
-        parts = [np.column_stack([rng.choice(end, _PROBED_PAIRS) for end in network.ends])]
-        parts += [entries.edges[: _PROBED_PAIRS // 4] for entries in self.pair_data.values()]
+        parts = [np.column_stack([rng.choice(end, PROBED_PAIRS) for end in network.ends])]
+        parts += [entries.edges[: PROBED_PAIRS // 4] for entries in self.pair_data.values()]
         for column in self.node_data.values():
             ranked = columns[np.argsort(column[columns], kind="stable")]
             nearest = np.searchsorted(column[ranked], column[rows])

@@ -1,30 +1,25 @@
-"""Heating in warm-up: finding a ladder of rungs, and leaving modes of little mass.
+"""Walking chains along a ladder in warm-up: to fill its rungs, or to leave a mode of little mass.
 
 A chain cools a hot replica down the ladder, which is annealed importance sampling (Neal 2001). That
 path replaces its present one with the ratio of their weights, which estimate the mass of their
-modes (Andrieu et al. 2010). No chain sees another's state or weight.
+modes. No chain sees another's state or weight.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from bayeslpm.inference.mcmc.chain import Chain, Run, Rung, Sampler, advance
+from bayeslpm.inference.mcmc.chain_starts import ATTEMPTS
+from bayeslpm.inference.mcmc.ladder import Ladder
 from bayeslpm.inference.mcmc.tempering import Replicas
-from bayeslpm.inference.mcmc.warmup import TUNE, Warmup
+from bayeslpm.inference.mcmc.warmup import Warmup
 from bayeslpm.runtime.interrupts import checkpoint
 
-_HEATING = (
-    0.75  # The ratio of probed powers. Curvature changes so little that one fit serves between.
-)
-_COLDEST_PRIOR = 0.02  # Below this power, whatever still fails to mix is the prior's doing.
-_HOT_TIME = 15  # In draws: the autocorrelation time at which a rung has forgotten its mode.
-_MELTING = 2  # The jump in heat capacity at which a layout melts. It is slow to form again.
 _PATH_DRAWS = 200  # Gives a log weight an sd of a tenth of the number of rungs.
-_MOST_RUNS = 8  # A mode that takes half of the paths is then missed by one chain in 256.
 
 
 @dataclass(frozen=True)
@@ -43,41 +38,35 @@ class Annealer:
 
     warmup: Warmup
     runs: int = 0
-    _ladder: list[Rung] = field(default_factory=list)
-    _probe: Warmup | None = None
-    _capacity: float = np.inf
-    _top: int | None = None
-    """The number of rungs to anneal on: up to where the chains agree, or short of melting."""
+
+    @cached_property
+    def _ladder(self) -> Ladder:
+        return Ladder(self.warmup)
 
     def equalise(self) -> bool:
         """Anneal for as long as the chains' log-likelihoods differ. Says whether they did."""
         warmup = self.warmup
-        if not warmup.unequal or self.runs == _MOST_RUNS:
+        if not warmup.unequal or self.runs == ATTEMPTS:
             return False
-        rungs = self._mixing_ladder()
+        rungs = self._ladder.until_mixed()
         paths = self._walk("Heating", partial(_heated, rungs), warmup.chains)
-        while warmup.unequal and self.runs < _MOST_RUNS:
+        while warmup.unequal and self.runs < ATTEMPTS:
             self.runs += 1  # Slower cooling leaves fewer defects.
-            paths = self._walk(
-                "Annealing", partial(_annealed, rungs, self.runs * _PATH_DRAWS), paths
-            )
-            warmup.restart(
-                [Chain(Replicas.at(x.points[:1]), x.rng) for x in paths], warmup.rungs[:1]
-            )
+            job = partial(_annealed, rungs, self.runs * _PATH_DRAWS)
+            paths = self._walk("Annealing", job, paths)
+            chains = [Chain(Replicas.at(x.points[:1]), x.rng) for x in paths]
+            warmup.restart(chains, warmup.rungs[:1])
             # On an executor, the generator that has moved on is the chain's copy.
-            paths = [
-                replace(x, rng=chain.rng) for x, chain in zip(paths, warmup.chains, strict=True)
-            ]
+            paths = [replace(x, rng=own.rng) for x, own in zip(paths, chains, strict=True)]
         warmup.learn()
         warmup.settle()
         return True
 
     def temper(self, power: float | None = None) -> bool:
-        """Give the chains rungs down to `power`, or else to where they mix. Says if that is more."""
-        warmup, power = self.warmup, power or self._mixing_ladder()[-1].power
-        while not (self._ladder and self._ladder[-1].power <= power) and self._heat():
-            pass
-        hotter = [x for x in self._ladder if power <= x.power < warmup.rungs[-1].power]
+        """Give the chains rungs down to `power`, or to where they mix. Says if that is more."""
+        warmup = self.warmup
+        rungs = self._ladder.down_to(power) if power else self._ladder.until_mixed()
+        hotter = [x for x in rungs if x.power < warmup.rungs[-1].power]
         if not hotter:
             return False
         paths = self._walk("Heating", partial(_heated, warmup.rungs[-1:] + hotter), warmup.chains)
@@ -88,46 +77,6 @@ class Annealer:
         warmup.restart(chains, warmup.rungs + hotter, share=1)
         warmup.learn()
         warmup.settle()
-        return True
-
-    def _mixing_ladder(self) -> list[Rung]:
-        while not self._top and self._heat():
-            pass
-        return self._ladder[: self._top]
-
-    def _heat(self) -> bool:
-        """Lengthen the ladder, if it can be, by probing one hotter power."""
-        warmup = self.warmup
-        if self._probe is None:
-            self._ladder = warmup.rungs[:1]
-            self._probe = replace(
-                warmup,
-                chains=[Chain(x.replicas, x.rng.spawn(1)[0]) for x in warmup.chains],
-                tune=TUNE,
-            )
-        probe, cold = self._probe, self._ladder[-1]
-        if cold.power < _COLDEST_PRIOR:
-            return False
-        before = probe.log_likelihoods.mean()
-        probe.restart(probe.chains, [replace(cold, power=_HEATING * cold.power)], share=0.2)
-        probe.learn()
-        if not probe.unequal:
-            probe.settle(share=0.55)
-        # The log-likelihood falls by the heat capacity for each unit of temperature.
-        capacity = (before - probe.log_likelihoods.mean()) * cold.power / (1 / _HEATING - 1)
-        # Its root is their sd at power one, and neighbours an sd apart swap half of the time.
-        count = max(1, round(-np.log(_HEATING) * max(capacity, 0) ** 0.5))
-        if not self._top and capacity > _MELTING * self._capacity:
-            self._top = len(self._ladder)
-        self._ladder += [
-            replace(cold, power=cold.power * _HEATING ** (k / count)) for k in range(1, count)
-        ]
-        self._ladder += probe.rungs
-        self._capacity = max(
-            capacity, probe.log_likelihoods.var(axis=1).mean() * probe.rungs[0].power ** 2
-        )
-        if not (self._top or probe.unequal) and probe.times.max() <= _HOT_TIME:
-            self._top = len(self._ladder)
         return True
 
     def _walk(self, task: str, job: Callable[..., _Path], starts: list[Any]) -> list[_Path]:

@@ -11,6 +11,7 @@ from bayeslpm.inference.mcmc.geometry import Geometry
 from bayeslpm.inference.mcmc.groups import Groups, find_groups
 from bayeslpm.inference.mcmc.jumps import Jumps, Schedule
 from bayeslpm.inference.mcmc.nuts import STAGES, Nuts, Transition
+from bayeslpm.inference.mcmc.preconditioning import POINTS
 from bayeslpm.inference.mcmc.tempering import Replicas
 from bayeslpm.inference.target import Target
 from bayeslpm.kernel.caching import LOCK
@@ -25,7 +26,6 @@ type Progress = Callable[[int], None] | None
 _TRAJECTORY = 8.0
 # Replicas travel by changes of energy, and a quarter period already makes the most of one.
 _TEMPERED_TRAJECTORY = 3.0
-_TRACED = 64  # Points of each rung that a chain hands to adaptation.
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Rung:
     single: bool = False
     schedule: Schedule | None = None
     jump_counts: np.ndarray | float = 0.0
+    """What the `schedule` was learnt from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +67,8 @@ class Sampler:
         return self._conditional and find_groups(self.target.starts.adjacency)
 
     def nuts(self, rung: Rung, length: float) -> Nuts:
-        density = self.target.density.varied(power=rung.power, single=rung.single).c_function(
-            threads=True
-        )
-        return Nuts(density, rung.geometry, rung.step_size, length)
+        density = self.target.density.varied(power=rung.power, single=rung.single)
+        return Nuts(density.c_function(threads=True), rung.geometry, rung.step_size, length)
 
     def jumps(self, rung: Rung) -> Jumps | None:
         if not (rung.schedule and self._conditional and self.groups):
@@ -94,7 +93,7 @@ class Run:
 
 @dataclass
 class Chain:
-    """A chain's state, and what it recorded in its latest run. Lists by draw start empty."""
+    """A chain's state, and what it recorded in its latest run."""
 
     replicas: Replicas
     rng: np.random.Generator
@@ -113,28 +112,24 @@ class Chain:
 
 def advance(sampler: Sampler, run: Run, progress: Progress, chain: Chain) -> Chain:
     """The chain after `run`, or after fewer draws if it is stopped."""
-    chain, powers = (
-        Chain(Replicas.at(chain.replicas.points), chain.rng),
-        np.array([x.power for x in run.rungs]),
-    )
+    chain = Chain(Replicas.at(chain.replicas.points), chain.rng)
+    powers = np.array([x.power for x in run.rungs])
     rng, stream, replicas = chain.rng, stream_of(chain.rng), chain.replicas
     length = _TRAJECTORY if powers.min() == 1 else _TEMPERED_TRAJECTORY
     kernels = [(sampler.jumps(rung), sampler.nuts(rung, length)) for rung in run.rungs]
     chain.jump_counts = [jumps.counts for jumps, _ in kernels if jumps]
-    prior, spacing = sampler.target.prior.varied(power=0).c_function(), -(-run.draws // _TRACED)
+    prior = sampler.target.prior.varied(power=0).c_function()
+    spacing = -(-2 * run.draws // POINTS)  # Two chains' traces are enough for a fit.
     while chain.draws < run.draws and not stop_requested():
-        transitions = []
+        transitions, energies = [], replicas.kinetic_energies
         for k, (point, (jumps, nuts)) in enumerate(zip(replicas.points, kernels, strict=True)):
             if jumps:
                 jumps.step(point, stream)
-            transition, replicas.kinetic_energies[k] = nuts.step(
-                point, replicas.kinetic_energies[k], rng, stream
-            )
+            transition, energies[k] = nuts.step(point, energies[k], rng, stream)
             transitions.append(transition)
             chain.gradients += STAGES * transition.n_steps + 1
-            if run.target_accept:  # Robbins and Monro (1951).
-                excess = transition.acceptance_rate - run.target_accept
-                nuts.step_size *= np.exp(2 * excess / (chain.draws + 2) ** 0.7)
+            if run.target_accept:
+                nuts.adapt(transition.acceptance_rate - run.target_accept, chain.draws)
         chain.draws += 1
         chain.divergences += transitions[0].diverging
         if not run.target_accept and chain.draws % run.thinning == 0:

@@ -1,5 +1,6 @@
 """Rounds of sampling, each with the cheapest cure for what the last one lacked."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,12 +13,10 @@ from bayeslpm.inference.mcmc.rounds import Round, collect
 from bayeslpm.inference.mcmc.warmup import Warmup
 
 FIRST_DRAWS = 1000  # PyMC's default.
-MOST_KEPT = 2000  # Four chains then have twenty times the effective draws that the verdict asks.
+MOST_KEPT = 2 * FIRST_DRAWS  # A longer round is so correlated that thinning loses little.
 _BUDGET = 5e11  # In evaluations of one dyad: about half an hour of one core, with the jumps.
-_MOST_DRAWS = 500_000  # Ends a small network's run, whose time is mostly not in its dyads.
 _MARGIN = 1.5  # On the draws that seem needed, as a round that just fails is all lost.
 _GROWTH = 4  # At most, from round to round: an ESS of a few tens is too rough a guide for more.
-_TRIPS_TO_A_DRAW = 4  # With more round trips to an effective draw, replicas come back unchanged.
 
 
 @dataclass
@@ -39,78 +38,71 @@ class Escalation:
         self._annealer = Annealer(self.warmup)
 
     def sample(self) -> Round:
-        warmup = self.warmup
-        draws: int | None = self.draws or min(FIRST_DRAWS, self.max_draws or FIRST_DRAWS)
         if self.tempering:
             self._annealer.temper()
         elif self.tempering is None:
             self._annealer.equalise()
-        while draws:
-            self.unfinished = run = Run(
-                warmup.rungs, draws, 1 if self.draws else -(-draws // MOST_KEPT)
-            )
-            warmup.runner.run(run, warmup.chains)
-            self.rounds.append({"draws": draws, "rungs": len(run.rungs)})
-            self.finished = result = collect(warmup.target, run, warmup.chains)
-            self.unfinished = None
-            draws = (
-                self._escalate(result, run)
-                if result.diagnosis.problems and not self.draws
-                else None
-            )
+        result = self._round(self.draws or min(FIRST_DRAWS, self.max_draws or FIRST_DRAWS))
+        while result.diagnosis.problems and not self.draws and (draws := self._escalate(result)):
+            result = self._round(draws)
         return result
 
-    def _escalate(self, result: Round, run: Run) -> int | None:
-        """Adapt to a failed round, and give the draws of the next. None if none that
-        might pass can be afforded.
-        """
-        warmup, diagnosis, rungs = self.warmup, result.diagnosis, len(run.rungs)
-        affordable, needed = (
-            self._affordable(run),
-            run.draws * _MARGIN * max(diagnosis.shortfall, 1),
-        )
-        if result.chains == 1 or affordable <= run.draws * rungs:
-            return None
-        if diagnosis.divergent:
+    def _round(self, draws: int) -> Round:
+        warmup, thinning = self.warmup, 1 if self.draws else -(-draws // MOST_KEPT)
+        self.unfinished = run = Run(warmup.rungs, draws, thinning)
+        warmup.runner.run(run, warmup.chains)
+        self.rounds.append({"draws": draws, "rungs": len(run.rungs)})
+        self.finished = result = collect(warmup.target, run, warmup.chains)
+        self.unfinished = None
+        return result
+
+    def _escalate(self, failed: Round) -> int:
+        """Adapt to a failed round, and give the next one's draws: none, if it is past hope."""
+        warmup, (draws, rungs) = self.warmup, self.rounds[-1].values()
+        affordable = self._affordable(draws * rungs)
+        needed = draws * _MARGIN * max(failed.diagnosis.shortfall, 1)
+        if failed.chains == 1 or affordable <= draws * rungs:
+            return 0
+        if failed.diagnosis.divergent:
             warmup.target_accept = min(0.99, 1 - (1 - warmup.target_accept) / 3)
         warmup.learn()
-
-        # A round trip costs as the square of the rungs, so each step only halves the top power.
-        hottest = run.rungs[-1].power
-        more = rungs + np.log(2) * hottest * np.sqrt(
-            warmup.log_likelihoods[..., -1].var(axis=1).mean()
-        )
-        draws = max(FIRST_DRAWS, int(run.draws * rungs / more))
-        trips, effective = sum(result.report["round_trips"]), MIN_NODE_ESS / diagnosis.shortfall
-        too_cold = self.tempering is not False and (
-            rungs == 1 or trips > _TRIPS_TO_A_DRAW * effective
-        )
         # A first round on a new ladder seldom passes, so it must cost under half of going on.
-        if (
-            too_cold
-            and more * draws <= min(needed * rungs / 2, affordable)
-            and self._annealer.temper(hottest / 2)
-        ):
-            return min(draws, max(affordable // len(warmup.rungs), 1))
+        if self._too_cold(failed) and (hot := self._heat(min(needed * rungs / 2, affordable))):
+            return min(hot, max(affordable // len(warmup.rungs), 1))
         if len(self.rounds) > 1 and not self.max_draws and needed * rungs > _GROWTH**2 * affordable:
-            return None
+            return 0
         if not (self.tempering is None and rungs == 1 and self._annealer.equalise()):
             warmup.settle()
-        draws = int(np.ceil(min(needed, _GROWTH * run.draws) / FIRST_DRAWS)) * FIRST_DRAWS
+        draws = math.ceil(min(needed, _GROWTH * draws) / FIRST_DRAWS) * FIRST_DRAWS
         return min(draws, affordable // rungs)
 
-    def _affordable(self, run: Run) -> int:
-        """The most draws that a chain may make in the next round, on all of its rungs."""
+    def _too_cold(self, failed: Round) -> bool:
+        if len(self.warmup.rungs) == 1:
+            return self.tempering is not False
+        # A ladder twice as long makes a quarter of the round trips. Those must still be more
+        # than the effective draws are now, which holds if most replicas come back unchanged.
+        return sum(failed.report["round_trips"]) / 4 > MIN_NODE_ESS / failed.diagnosis.shortfall
+
+    def _heat(self, most_draws: float) -> int:
+        """Halve the top power, if a round then takes at most `most_draws`. Gives a rung's share.
+
+        A round trip costs as the square of the rungs, so a ladder grows no faster than that.
+        """
+        draws, rungs = self.rounds[-1].values()
+        more = rungs + np.log(2) * np.sqrt(self.warmup.heat_capacity)
+        draws = max(FIRST_DRAWS, int(draws * rungs / more))
+        heated = more * draws <= most_draws and self._annealer.temper(
+            self.warmup.rungs[-1].power / 2
+        )
+        return draws if heated else 0
+
+    def _affordable(self, latest: int) -> int:
+        """The most draws of a chain in the next round, on all rungs. It has just made `latest`."""
         if self.max_draws:
             return self.max_draws
         warmup = self.warmup
         left = _BUDGET / warmup.target.gradient_cost - warmup.runner.gradients
-        return int(
-            min(
-                left * run.draws * len(run.rungs) / sum(x.gradients for x in warmup.chains),
-                _MOST_DRAWS,
-            )
-        )
+        return int(left * latest / sum(x.gradients for x in warmup.chains))
 
     def salvage(self) -> Round | None:
         """After Ctrl-C: the unfinished run, if it has more draws than the round before."""

@@ -1,6 +1,6 @@
 """The no-U-turn transition (Hoffman and Gelman 2014), with multinomial draws (Betancourt 2017).
 
-A tree is built leaf by leaf, with a checkpoint for each open subtree (Phan et al. 2019).
+A tree is built leaf by leaf, with a checkpoint at the start of each open subtree.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,9 @@ MAX_TREE_DEPTH = 10  # Stan's and PyMC's ceiling.
 _DIVERGENT_ERROR = 1000  # Theirs too: a rise in energy that no stable trajectory has.
 # The two-stage integrator of Blanes, Casas and Sanz-Serna (2014). For the same energy error, it
 # goes further on a gradient than leapfrog does.
-STAGES, _KICK = 2, (3 - 3**0.5) / 6
+_KICK = (3 - 3**0.5) / 6
+_KICKS = (_KICK, 1 - 2 * _KICK)
+STAGES = len(_KICKS)
 
 
 class Transition(NamedTuple):
@@ -68,6 +70,10 @@ class Nuts:
         self.density.raise_errors()
         return Transition._make(result), kinetic_energy
 
+    def adapt(self, excess: float, done: int) -> None:
+        """A Robbins-Monro step, for an `excess` of acceptance after `done` earlier ones."""
+        self.step_size *= np.exp(2 * excess / (done + 2) ** 0.7)
+
 
 @jit
 def _transition(
@@ -102,8 +108,8 @@ def _transition(
         step, added, open_subtrees = step_size if side else -step_size, 0.0, 0
         drawn = lp, energy, kinetic
         for leaf in range(1 << depth):
-            for stage in range(STAGES):
-                add_multiple(momentum, step * (1 - 2 * _KICK if stage else _KICK), gradient)
+            for kick in _KICKS:
+                add_multiple(momentum, step * kick, gradient)
                 add_multiple(y, step / STAGES, momentum)
                 value, leaf_lp = log_density(geometry, density, y, x, gradient)
                 if value == -np.inf:

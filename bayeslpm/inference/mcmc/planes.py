@@ -10,7 +10,6 @@ from bayeslpm.inference.mcmc.vectors import add_multiple, copy, dot
 from bayeslpm.kernel.uniforms import Stream, uniform
 from bayeslpm.runtime.compiling import inlined
 
-KINDS = 8
 (
     PIVOT,  # Through a partner or between two, at any angle.
     HINGE,  # Through two partners.
@@ -20,7 +19,8 @@ KINDS = 8
     FLIP,  # Through that and the centre of its partners.
     SWAP,  # Midway between the centres of the group's two parts.
     TURN,  # Midway between the group's extremes, so that it fills the same gap.
-) = range(KINDS)
+) = range(8)
+KINDS = TURN + 1
 
 
 def possible_kinds(sizes: np.ndarray, dim: int) -> np.ndarray:

@@ -18,20 +18,19 @@ from bayeslpm.inference.mcmc.geometry import Geometry, from_model, log_density
 from bayeslpm.inference.target import Target
 from bayeslpm.kernel.program import CDensity
 
-_GRADIENTS = 128  # Gives each scale to 6%.
-_HESSIANS = 4  # One in each of the usual chains.
+POINTS = 128  # That a fit reads, which gives each scale to 6%. Hessians vary less, and use fewer.
 # A mode is stiffer along its ties than across them, and only the mean of the two is measured.
 _MODE_CURVATURE = 0.6
 _PIN = 0.7  # A pin is a little tighter than a unit step, so that the scale does the moving.
 
 
-def evenly(points: np.ndarray, count: int) -> np.ndarray:
+def _evenly(points: np.ndarray, count: int) -> np.ndarray:
     return points[np.unique(np.linspace(0, len(points) - 1, count).astype(int))]
 
 
 def fit_geometry(target: Target, density: Density, points: np.ndarray) -> Geometry:
     """`points` are (draw, size) vectors that are typical of `density`."""
-    function, points = density.c_function(threads=True), evenly(points, _GRADIENTS)
+    function, points = density.c_function(threads=True), _evenly(points, POINTS)
     blocks, layout = _blocks(target), target.nodal[:, : target.dim]
     count, effects = len(target.posterior.node_laws), target.nodal[:, target.dim :].ravel()
     members = blocks == np.arange(count)[:, None]
@@ -52,13 +51,10 @@ def fit_geometry(target: Target, density: Density, points: np.ndarray) -> Geomet
     spread = precision**-0.5
     radial = points / scales * spread
     radial[:, layout] += modes.T @ ((stretch[:, None] - 1) * (modes @ radial[:, layout]))
-    widths = (
-        _PIN
-        * np.sqrt((np.square(radial) @ members.T).mean(axis=0))
-        / np.exp(2 * log_norms.mean(axis=0))
-    )
+    steps = np.sqrt((np.square(radial) @ members.T).mean(axis=0))
+    widths = _PIN * steps / np.exp(2 * log_norms.mean(axis=0))
 
-    scalars, few = np.flatnonzero(blocks == count), evenly(points, _HESSIANS)
+    scalars, few = np.flatnonzero(blocks == count), _evenly(points, POINTS // 32)
     shared = np.r_[scalars, density.size + np.arange(count)]
     drag = np.zeros((len(effects), len(shared)))
     if len(effects):
@@ -79,7 +75,7 @@ def fit_geometry(target: Target, density: Density, points: np.ndarray) -> Geomet
         effects,
         drag,
     )
-    return _whitened(geometry, function, evenly(points, 4 * _HESSIANS))
+    return _whitened(geometry, function, _evenly(points, POINTS // 8))
 
 
 def _blocks(target: Target) -> np.ndarray:

@@ -9,11 +9,9 @@ from bayeslpm.inference.mcmc.planes import KINDS, possible_kinds
 from bayeslpm.inference.target import Target
 
 _SHORTEST = 4  # In a node's conditional sds. One NUTS draw goes about half as far.
-_SLOW = 10  # An autocorrelation time at which jumps may cost as much as NUTS.
-_ENOUGH = (
-    0.3  # Jumps a draw for a slow group. More would come before the other nodes have followed.
-)
-_EXPLORING = 0.25  # The share of that cost which goes to all groups, whatever their record.
+_SLOW = 3  # The excess autocorrelation time at which a group should jump at every draw.
+_SHARE = 1.5  # The most that jumps may cost, beside NUTS. Where they cure nothing, it is lost.
+_EXPLORING = 0.15  # The share of that budget which goes to all groups, whatever their record.
 _NEAR_MISS = 0.1  # About this share of the tries that the likelihood passes are accepted.
 
 
@@ -23,9 +21,8 @@ def autocorrelation_times(target: Target, traces: np.ndarray, draws: int) -> np.
     It is at most half of `draws`, which says that the node never mixed.
     """
     length, space = max(traces.shape[1] // 2, 1), target.posterior.space
-    halves = traces[:, -2 * length :, target.nodal[:, : target.dim]].reshape(
-        -1, length, target.n, target.dim
-    )
+    layouts = traces[:, -2 * length :, target.nodal[:, : target.dim]]
+    halves = layouts.reshape(-1, length, target.n, target.dim)
     shares = []
     for anchor in np.unique(np.linspace(0, target.n - 1, 15).astype(int)):
         series = space.separation(halves, halves[:, :, anchor, None])
@@ -42,7 +39,7 @@ def schedule(
     times: np.ndarray,
     gradients: float,
 ) -> Schedule:
-    """`counts` are the tries and the acceptances so far, and NUTS takes `gradients` a draw.
+    """`counts` are the tries and the acceptances so far, and `gradients` is NUTS's cost.
 
     `spread` has the nodes' conditional sds, and `times` their autocorrelation times.
     """
@@ -55,11 +52,10 @@ def schedule(
     row = (target.n / 2 + 75) * target.likelihood.design.directions
     prior = 500 + 10 * target.n * (sizes > 1)
     costs = 100 + 20 * sizes + (row * (rows + 2) + prior * passed) / (tried + 1)
-    budget = 0.6 * gradients * target.gradient_cost * min(times.max() / _SLOW, 1)
-    wanted = costs * _ENOUGH * (slowness / _SLOW).clip(max=1) * tried / (accepted + _NEAR_MISS)
-    spent = _shared_out(
-        (1 - _EXPLORING) * budget, slowness * promise.sum(axis=1).clip(max=1), wanted
-    )
+    budget = _SHARE * gradients * target.gradient_cost * min(times.max() / (1 + _SLOW), 1)
+    wanted = costs * ((slowness - 1) / _SLOW).clip(0, 1) * tried / (accepted + _NEAR_MISS)
+    weights = slowness * promise.sum(axis=1).clip(max=1)
+    spent = _shared_out((1 - _EXPLORING) * budget, weights, wanted)
     spent += _EXPLORING * budget * slowness / slowness.sum()
     return Schedule(shares * (spent / costs)[:, None], _SHORTEST**2 * groups.sums(spread**2))
 

@@ -11,7 +11,7 @@ import numpy as np
 from bayeslpm.inference.curvature import fastest_precision, node_precision
 from bayeslpm.inference.mcmc.chain import Chain, Run, Rung, Sampler
 from bayeslpm.inference.mcmc.planes import KINDS
-from bayeslpm.inference.mcmc.preconditioning import fit_geometry
+from bayeslpm.inference.mcmc.preconditioning import POINTS, fit_geometry
 from bayeslpm.inference.mcmc.runner import Runner
 from bayeslpm.inference.mcmc.scheduling import autocorrelation_times, schedule
 from bayeslpm.inference.mcmc.tempering import Replicas, respaced
@@ -19,8 +19,7 @@ from bayeslpm.inference.target import Target
 
 TUNE = 150  # The last windows then give the coordinates as many gradients as they use.
 # Shares of `tune`. Early windows are short, as the settings that they start from are poor.
-_WINDOWS, _LAST_WINDOW = (0.1, 0.2, 0.3), 0.4
-_FIRST_POINTS = 32  # Enough for scales that the first window will replace.
+_WINDOWS = (0.1, 0.2, 0.3, 0.4)
 _UNEQUAL = 5  # In standard errors. Four means of one law have so wide a range once in 400 times.
 
 
@@ -51,7 +50,8 @@ class Warmup:
     ) -> Self:
         """One tuned rung, with a chain for each of the local `modes`."""
         target = runner.sampler.target
-        nearby = [_around(target, x, -(-_FIRST_POINTS // len(modes)), rng) for x in modes]
+        # Rough scales will do, as the first window replaces them.
+        nearby = [_around(target, x, -(-POINTS // (4 * len(modes))), rng) for x in modes]
         chains = list(map(Chain, (Replicas.at(x[:1]) for x in nearby), rng.spawn(len(modes))))
         # With unit curvatures, the step that HMC can take falls as the fourth root of their number.
         rung = Rung(
@@ -60,7 +60,7 @@ class Warmup:
             3 * len(modes[0]) ** -0.25,
         )
         warmup = cls(runner, chains, [rung], tune, target_accept)
-        for share in _WINDOWS:
+        for share in _WINDOWS[:-1]:
             warmup._adapt(share)
             warmup.learn()
         warmup.settle()
@@ -70,13 +70,18 @@ class Warmup:
     def target(self) -> Target:
         return self.runner.sampler.target
 
-    def restart(self, chains: list[Chain], rungs: list[Rung], share: float = _LAST_WINDOW) -> None:
+    @property
+    def heat_capacity(self) -> float:
+        """The variance of the tempered log-likelihood on the hottest rung, in the latest run."""
+        return self.log_likelihoods[..., -1].var(axis=1).mean() * self.rungs[-1].power ** 2
+
+    def restart(self, chains: list[Chain], rungs: list[Rung], share: float = _WINDOWS[-1]) -> None:
         """Make a window of warm-up from other states or on other rungs."""
         self.chains, self.rungs = chains, rungs
         self._adapt(share)
         self._observe()
 
-    def settle(self, share: float = _LAST_WINDOW) -> None:
+    def settle(self, share: float = _WINDOWS[-1]) -> None:
         """A last window, after which the coordinates stay, so that the step sizes suit them."""
         self._adapt(share)
         self.learn(coordinates=False)
@@ -131,7 +136,8 @@ class Warmup:
             counts = rung.jump_counts / 2 + sum(x.jump_counts[number] for x in chains)
         unit = target.values(point)[target.posterior.law.name].std() / target.layout(point).std()
         spread = unit * rung.geometry.spread[target.nodal[:, 0]]
-        gradients = np.mean([x.gradients / x.draws for x in chains]) / len(self.rungs)
+        # On a longer ladder a replica meets more rungs' jumps, so each rung can spend less.
+        gradients = np.mean([x.gradients / x.draws for x in chains]) / len(self.rungs) ** 1.5
         return replace(
             rung,
             schedule=schedule(target, groups, spread, counts, self.times[number], gradients),

@@ -7,7 +7,7 @@ from bayeslpm.likelihood import Likelihood
 from bayeslpm.links import INTERCEPT
 from bayeslpm.priors import is_fixed
 
-_PAIRS_AT_FIRST = 1000
+_PAIRS_AT_FIRST = 1000  # A linear programme of this size takes milliseconds.
 
 
 def unbounded_parameters(likelihood: Likelihood) -> list[str]:

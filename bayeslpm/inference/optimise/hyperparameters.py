@@ -16,16 +16,18 @@ import numpy as np
 from scipy.optimize import minimize
 
 from bayeslpm.inference.mcmc.warmup import short_run
-from bayeslpm.inference.optimise.optimiser import Optimiser
+from bayeslpm.inference.optimise.optimiser import LONGEST_SAMPLED_ROUND, Optimiser
 from bayeslpm.inference.starts import Starts
 from bayeslpm.inference.target import Target
 from bayeslpm.kernel.loops import sum_pairs
 from bayeslpm.statistics import auc
 
-_MOST_DYADS_SAMPLED = 10_000
-_WELL_DETERMINED = 0.05
+_MOST_DYADS_SAMPLED = 10_000  # Up to here, a short run of NUTS costs no more than the search.
+_WELL_DETERMINED = 0.05  # The share of a variance that is uncertainty, which EM misjudges.
+# A tenth changes the network little. With under 20 ties, their AUC would be mostly noise.
 _HELD_OUT_SHARE, _FEWEST_HELD_OUT = 0.1, 20
-_EM_ROUNDS, _TRIAL_ITERATIONS, _TRIAL_FACTOR = 12, 60, 2.5
+_EM_ROUNDS = 12  # EM that has not settled by then is collapsing.
+_TRIAL_FACTOR = 2.5  # Held-out ties cannot tell closer variances apart.
 
 
 class _Trial(NamedTuple):
@@ -124,7 +126,9 @@ def _by_holding_out(
     held = rng.random(network.n_edges) < _HELD_OUT_SHARE
     remaining = network.with_edges(network.edges[~held], network.weights[~held])
     tables = [likelihood.design.exact_table(remaining), *optimiser.tables[1:]]
-    training = replace(optimiser, tables=tables, budget=min(optimiser.budget, _TRIAL_ITERATIONS))
+    training = replace(
+        optimiser, tables=tables, budget=min(optimiser.budget, LONGEST_SAMPLED_ROUND)
+    )
     variances = [
         blocks[x] for x in target.hyperparameter_names if target.posterior.block(x).variance_of
     ]

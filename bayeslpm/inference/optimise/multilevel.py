@@ -10,9 +10,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
+from bayeslpm.likelihood.design import PROBED_PAIRS
 from bayeslpm.spaces.alignment import principal_axes
 
-_MOST_AXES, _NODES_IN_A_CELL, _PROBED_TIES = 3, 16, 200_000
+_MOST_AXES = 3  # A grid's size is exponential in its axes.
+_NODES_IN_A_CELL = 16  # Finer patterns are about as stiff as single nodes.
 # A grid helps if its hats are this much softer than their nodes are one by one.
 _SOFT = 0.3
 
@@ -22,7 +24,7 @@ def coarse_basis(
 ) -> LinearOperator | None:
     """(node, hat function) displacements, each scaled to about unit curvature."""
     n = len(layout)
-    ties = ties[:: 1 + len(ties) // _PROBED_TIES]
+    ties = ties[:: 1 + len(ties) // PROBED_PAIRS]
     lengths = np.linalg.norm(layout[ties[:, 0]] - layout[ties[:, 1]], axis=1)
     first, second = ties[lengths <= np.quantile(lengths, 0.9)].T  # Long ties barely pull.
     places = layout if layout.shape[1] < _MOST_AXES else principal_axes(layout)[:, :_MOST_AXES]

@@ -14,11 +14,12 @@ from bayeslpm.inference.optimise.lbfgs import Run, maximise
 from bayeslpm.inference.target import Tables, Target
 from bayeslpm.likelihood.sampled_pairs import SampledPairs
 
-_ROUND = 40
-_SAMPLED_ROUND = 15
-_AVERAGED = 4
-_MOST_SWEEPS = 4
-_MOST_SMOOTHINGS = 12
+ROUND = 40  # Iterations of L-BFGS: enough that a small gain means a mode, and not a fresh memory.
+_SAMPLED_ROUND = 15  # A longer run would begin to fit its own sample of pairs.
+LONGEST_SAMPLED_ROUND = 4 * _SAMPLED_ROUND
+_AVERAGED = 4  # Runs on different samples, whose mean halves the sampling noise.
+_MOST_SMOOTHINGS = 12  # Each undoes twists one tie further, and a wide layout never shrinks.
+RANKING_TOLERANCE = 1.0  # Modes that are closer in height than this are as good as each other.
 
 
 @dataclass(frozen=True)
@@ -81,15 +82,15 @@ class Optimiser:
     ) -> Mode:
         target = self.target
         density = double = target.objective(softness, self.tables)
-        for done in range(0, self.budget, _ROUND):
-            if done % (3 * _ROUND) == 0:
+        for done in range(0, self.budget, ROUND):
+            if done % (3 * ROUND) == 0:
                 precision = node_precision(target, point, self.tables)
                 if not self.exact and target.kernel_dominates:
                     density = fastest_precision(target, double, point, precision)
-            iterations = min(_ROUND, self.budget - done)
+            iterations = min(ROUND, self.budget - done)
             run = maximise(target, density, point, precision, iterations)
             # A round that the budget has cut short gains little whatever the slope.
-            point, fair = run.point, iterations == _ROUND or not run.cut_short
+            point, fair = run.point, iterations == ROUND or not run.cut_short
             if converged := bool(fair and run.gain < self.tolerance * (1 + target.n / 100)):
                 break
         return Mode(point, run.value, converged)
@@ -113,19 +114,17 @@ class Optimiser:
 
     def reflect(self, best: Mode, rng: np.random.Generator) -> Mode:
         """Mirror one community after another, keeping each image that ends higher."""
-        target, quick = self.target, replace(self, budget=min(self.budget, _ROUND))
+        target, quick = self.target, replace(self, budget=min(self.budget, ROUND))
         if target.n > reflections.MOST_NODES or not target.can_fold:
             return best
-        adjacency = target.starts.adjacency
-        for _ in range(_MOST_SWEEPS):
+        adjacency, before = target.starts.adjacency, -np.inf
+        while best.value >= before + RANKING_TOLERANCE:
             before = best.value
             for group in reflections.groups(adjacency, rng):
                 layout = target.layout(best.point)
                 for image in reflections.mirror_images(adjacency, layout, group):
                     mode = quick.ascend(target.with_layout(best.point, image), rng)
                     best = highest([best, mode])
-            if best.value < before + 1:
-                break
         return self.ascend(best.point, rng)
 
     def polish(self, mode: Mode, rng: np.random.Generator) -> Mode:
@@ -171,7 +170,11 @@ class SampledOptimiser(Optimiser):
             # Only the value before a run is unbiased: the run adapts to its own sample.
             # While fresh samples confirm most of each gain, longer runs are safe.
             confirmed = bool(values) and run.start_value - values[-1] > 0.7 * promised
-            iterations = int(np.clip(iterations * (2 if confirmed else 0.7), _SAMPLED_ROUND, 60))
+            iterations = int(
+                np.clip(
+                    iterations * (2 if confirmed else 0.7), _SAMPLED_ROUND, LONGEST_SAMPLED_ROUND
+                )
+            )
             values.append(run.start_value)
             promised = run.gain
             if len(values) > _AVERAGED:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslpm.inference.optimise.hyperparameters import choose_hyperparameters, laplace_em
 from bayeslpm.inference.optimise.optimiser import (
+    RANKING_TOLERANCE,
     Optimiser,
     SampledOptimiser,
     highest,
@@ -21,8 +22,7 @@ from bayeslpm.priors import Values
 from bayeslpm.runtime.limits import require_count, require_memory
 from bayeslpm.runtime.parallel import run_jobs
 
-LARGEST_EXACT = 20_000_000
-_RANKING_TOLERANCE = 1.0
+LARGEST_EXACT = 20_000_000  # Dyads. A polish on all of them then takes about a minute.
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def find_mode(
         optimiser, target.point(target.starts.values(0, rng, start)), rng
     )
     # Restarts need only be ranked; the best is polished below.
-    rough = replace(optimiser, tolerance=_RANKING_TOLERANCE)
+    rough = replace(optimiser, tolerance=RANKING_TOLERANCE)
     modes = run_jobs(
         partial(rough.restart, first), jobs, executor, threads=target.searches_side_by_side
     )
