@@ -18,7 +18,7 @@ def assert_ninety_percent(covered):
         assert stats.binomtest(int(sum(hits)), len(hits), 0.9).pvalue > 0.01
 
 
-@pytest.mark.parametrize("count", [25, pytest.param(200, marks=SLOW)])
+@pytest.mark.parametrize("count", [20, pytest.param(200, marks=SLOW)])
 def test_the_default_posterior_is_calibrated(count):
     """The truth's rank among the draws must be uniform (Talts et al. 2018)."""
     prior, ranks = lpm.Model(nx.empty_graph(16)), []

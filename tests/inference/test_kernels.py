@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 from helpers import attributed, within_error
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import special, stats
 
 import bayeslpm as lpm
@@ -15,6 +17,7 @@ from bayeslpm import covariates, links, positions
 from bayeslpm.inference.density import Density
 from bayeslpm.inference.mcmc.chain import Chain, Run, Rung, Sampler
 from bayeslpm.inference.mcmc.geometry import Geometry, from_model
+from bayeslpm.inference.mcmc.groups import find_groups
 from bayeslpm.inference.mcmc.jumps import ACCEPTED, Schedule
 from bayeslpm.inference.mcmc.nuts import MAX_TREE_DEPTH, Nuts
 from bayeslpm.inference.mcmc.planes import KINDS, possible_kinds
@@ -124,6 +127,19 @@ def test_the_fitted_coordinates_are_exact():
     scales = (geometry.whitening[0] @ y[geometry.shared])[-2:]
     added = geometry.pins[:, 2] @ scales - noise @ noise / 2
     assert evaluate(y)[0] == pytest.approx(target.density(points[0])[0] + added)
+
+
+@given(st.integers(2, 40), st.floats(0, 0.5), st.integers(0, 100))
+def test_groups_are_proper_and_know_their_partners(n, density, seed):
+    graph = nx.gnp_random_graph(n, density, seed=seed)
+    groups, found = find_groups(lpm.as_network(graph).adjacency(symmetric=True)), []
+    for (a, b), (c, d) in itertools.pairwise(groups.starts):
+        members, partners = set(groups.members[a:c]), set(groups.partners[b:d])
+        assert len(members) == c - a < n and groups.sides[a:c].sum() < len(members)
+        assert partners == (nx.node_boundary(graph, members) or set(graph) - members)
+        found.append(members)
+    assert all({node} in found for node in graph)
+    assert all(x in found for x in nx.connected_components(graph) if len(x) < n)
 
 
 def jumps_of(model, kinds=slice(None), power=1.0, tries=1.0):

@@ -58,7 +58,48 @@ def test_arviz_plots_the_replicates_and_dyads_have_labels(karate_fit):
 
 @pytest.fixture(scope="module")
 def nutpie_draws(karate):
-    return pm.sample(2000, chains=4, model=karate.to_pymc(), target_accept=0.9, **QUIET)
+    return by_nutpie(karate)
+
+
+def by_nutpie(model):
+    options = {"nuts_sampler": "nutpie", "target_accept": 0.9}
+    return pm.sample(2000, chains=4, model=model.to_pymc(), **options, **QUIET)
+
+
+def assert_same_posterior(ours, theirs):
+    """In the mean and the sd of every scalar and of some distances."""
+
+    def quantities(fit):
+        posterior = fit.idata["posterior"]
+        z = np.moveaxis(posterior["position"].values, 2, 0)
+        scalars = [x.values for x in posterior.data_vars.values() if x.ndim == 2]
+        return [*scalars, *np.linalg.norm(z[::3] - z[-1], axis=-1)[:-1]]
+
+    assert ours.converged and theirs.converged
+    for a, b in zip(quantities(ours), quantities(theirs), strict=True):
+        for name, statistic in (("mean", np.mean), ("sd", np.std)):
+            error = np.hypot(az.mcse(a, method=name), az.mcse(b, method=name))
+            assert abs(statistic(a) - statistic(b)) < 4 * error
+
+
+def test_our_sampler_agrees_with_nutpie(karate, karate_fit, nutpie_draws):
+    assert_same_posterior(karate_fit, karate.adopt(nutpie_draws))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tempering", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sociality": True, "covariates": [covariates.Match("club")]},
+        {"positions": positions.Ball()},
+    ],
+    ids=["effects", "ball"],
+)
+def test_it_agrees_with_nutpie_on_other_models(options, tempering):
+    model = lpm.Model(KARATE, **options)
+    ours = model.sample(4000, tempering=tempering, target_accept=0.9, **QUIET)
+    assert_same_posterior(ours, model.adopt(by_nutpie(model)))
 
 
 def test_another_samplers_draws_become_a_fit(karate, karate_fit, nutpie_draws, tmp_path):
