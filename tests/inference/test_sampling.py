@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import arviz as az
 import networkx as nx
@@ -10,6 +11,7 @@ from helpers import attributed, distances
 import bayeslpm as lpm
 from bayeslpm import Prior, covariates, links, positions
 from bayeslpm.inference.diagnostics import diagnose
+from bayeslpm.inference.mcmc import sampling
 
 QUIET = {"progressbar": False, "random_seed": 1}
 
@@ -77,6 +79,7 @@ def test_the_posterior_agrees_with_latentnet(name, tempering, reference):
 
 def test_the_default_fit_is_converged_aligned_and_ready_for_arviz(karate_fit):
     assert karate_fit.converged
+    assert 0 < karate_fit.diagnostics["jumps_accepted"] < karate_fit.diagnostics["jumps_tried"]
     assert az.rhat(karate_fit.idata, var_names="position")["position"].max() < 1.05
     assert karate_fit.idata["posterior"]["position"].dims == ("chain", "draw", "node", "dim")
     assert list(karate_fit.summary().index) == ["position_variance", "intercept"]
@@ -97,17 +100,22 @@ def test_arviz_reads_the_samplers_statistics(karate, karate_fit):
     np.testing.assert_allclose(statistics["lp"], adopted.idata["sample_stats"]["lp"], atol=1e-3)
 
 
-def test_tempering_is_used_where_a_plain_round_fails():
-    model = lpm.Model(nx.relaxed_caveman_graph(7, 6, 0.12, seed=1))
+def test_tempering_is_used_where_a_plain_round_fails(monkeypatch):
+    """Four nodes on a line that all ask for one distance. Each of their orders is a mode."""
+    monkeypatch.setattr(sampling, "Sampler", partial(sampling.Sampler, jumping=False))
+    options = {"link": links.Logistic(5.0), "family": lpm.families.Normal(0.25)}
+    model = lpm.Model(3 - 3 * np.eye(4), 1, positions=positions.Gaussian(4.0), **options)
     with pytest.warns(lpm.ConvergenceWarning, match="Do not rely on.*the map"):
-        plain = model.sample(max_draws=2000, tempering=False, **QUIET)
-    assert not plain.diagnostics["trusted"]["map"]
+        model.sample(max_draws=2000, tempering=False, **QUIET)
     fit = model.sample(**QUIET)
     report = fit.diagnostics
-    assert fit.converged and all(report["trusted"].values())
+    assert fit.converged and all(report["trusted"].values()) and min(report["round_trips"]) > 0
     assert report["rounds"][0]["rungs"] == 1 < len(report["inverse_temperatures"])
     assert report["draws"] == report["rounds"][-1]["draws"]
-    assert 0 < report["jumps_accepted"] < report["jumps_tried"]
+    z = fit.idata["posterior"]["position"].values[..., 0]
+    for node in range(4):
+        outermost = np.isin(z.argsort().argsort()[..., node], [0, 3]).astype(float)
+        assert abs(outermost.mean() - 0.5) < 4 * az.mcse(outermost)
 
 
 def test_without_data_the_sampler_returns_the_prior():

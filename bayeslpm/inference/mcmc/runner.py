@@ -1,8 +1,7 @@
 """Running chains side by side, with their progress and their cost."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,7 +19,7 @@ class Runner:
 
     sampler: Sampler
     executor: Executor | None = None
-    progressbar: bool = False
+    bar: ProgressBar | None = None
     gradients: int = 0
 
     def run(self, run: Run, chains: list[Chain]) -> None:
@@ -28,23 +27,26 @@ class Runner:
         task = "Warming up" if run.target_accept else f"Sampling {len(chains)} chains"
         task += f" on {len(run.rungs)} rungs" * (len(run.rungs) > 1)
         chains[:] = [Chain(x.replicas, x.rng) for x in chains]
-        with self._watching(task, len(chains) * run.draws, bool(run.target_accept)) as progress:
-            update_each(partial(advance, self.sampler, run, progress), chains, self.executor)
+        progress = self._show(task, len(chains) * run.draws)
+        update_each(partial(advance, self.sampler, run, progress), chains, self.executor)
         self.gradients += sum(x.gradients for x in chains)
+        if self.bar:
+            self.bar.update(*self.bar.task_ids, completed=len(chains) * run.draws)
 
     def map[T, R](self, task: str, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        with self._watching(task, None, transient=True):
-            return run_jobs(function, items, self.executor, threads=True)
+        self._show(task, 1)
+        return run_jobs(function, items, self.executor, threads=True)
 
-    @contextmanager
-    def _watching(self, name: str, total: int | None, transient: bool) -> Iterator[Progress]:
-        if not self.progressbar or self.executor is not None:
-            yield None
-            return
-        columns = *ProgressBar.get_default_columns(), MofNCompleteColumn()
-        # A notebook would keep an empty output for each bar that vanishes.
-        console = Console(stderr=True)
-        with ProgressBar(
-            *columns, console=console, transient=transient, disable=transient and console.is_jupyter
-        ) as bar:
-            yield partial(bar.advance, bar.add_task(name, total=total))
+    def _show(self, task: str, total: int) -> Progress:
+        """An executor's workers cannot reach the bar, so it then shows the task alone."""
+        if self.bar is None:
+            return None
+        (line,) = self.bar.task_ids or [self.bar.add_task(task)]
+        self.bar.reset(line, total=total, description=task)
+        return None if self.executor else partial(self.bar.advance, line)
+
+
+def progress_bar() -> ProgressBar:
+    """One line, which every stage of a run uses in turn."""
+    columns = *ProgressBar.get_default_columns(), MofNCompleteColumn()
+    return ProgressBar(*columns, console=Console(stderr=True))

@@ -1,6 +1,7 @@
 """`Model.sample`: from dispersed starts to aligned draws and their verdict."""
 
 from concurrent.futures import Executor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from bayeslpm.inference.mcmc.chain import Sampler
 from bayeslpm.inference.mcmc.chain_starts import chain_starts
 from bayeslpm.inference.mcmc.escalation import MOST_KEPT, Escalation
 from bayeslpm.inference.mcmc.rounds import Round
-from bayeslpm.inference.mcmc.runner import Runner
+from bayeslpm.inference.mcmc.runner import Runner, progress_bar
 from bayeslpm.inference.mcmc.warmup import TUNE, Warmup
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import as_tree
@@ -38,6 +39,8 @@ class Plan:
         for name in ("draws", "tune", "chains", "max_draws"):
             if getattr(self, name) is not None:
                 require_count(name, getattr(self, name))
+        if not (self.tempering is None or isinstance(self.tempering, bool)):
+            raise TypeError(f"`tempering` must be True, False or None; got {self.tempering!r}.")
         if not 0 < self.target_accept < 1:
             raise ValueError(f"`target_accept` must lie between 0 and 1; got {self.target_accept}.")
 
@@ -53,8 +56,8 @@ def sample_posterior(
     _refuse_if_too_large(posterior, plan)
     escalation = None
     try:
-        with interruptible():
-            runner = Runner(Sampler(Target(posterior, closed=False)), executor, progressbar)
+        with interruptible(), progress_bar() if progressbar else nullcontext() as bar:
+            runner = Runner(Sampler(Target(posterior, closed=False)), executor, bar)
             modes, searches = chain_starts(runner, plan.chains, rng)
             warmup = Warmup.from_modes(runner, modes, plan.tune or TUNE, plan.target_accept, rng)
             escalation = Escalation(warmup, plan.draws, plan.max_draws, plan.tempering)
