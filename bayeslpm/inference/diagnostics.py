@@ -62,18 +62,18 @@ def _shortfall(rhat: np.ndarray, ess: np.ndarray, most_rhat: float, least_ess: f
 
 @partial(jit, fastmath={"reassoc", "contract"})
 def _least_stable(
-    halves: np.ndarray, nodes: np.ndarray, signs: np.ndarray
+    halves: np.ndarray, nodes: np.ndarray, anchors: np.ndarray, signs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Screen pairs by the plain split R-hat, to find each node's worst partner.
+    """Screen pairs by the plain split R-hat, to find each node's worst partner among `anchors`.
 
     `halves` is (node, dim, half chain, draw). Empty `signs` ask for distances, others for products.
     """
-    n, dim, n_halves, n_draws = halves.shape
+    _, dim, n_halves, n_draws = halves.shape
     partners, worst = np.empty(len(nodes), np.int64), np.empty(len(nodes))
     series, disagreement = np.empty(n_draws, np.float32), np.empty(len(nodes))
     for slot, i in enumerate(nodes):
         partners[slot], worst[slot], disagreement[slot] = 0, -1.0, 0.0
-        for j in range(n):
+        for j in anchors:
             total = total_of_squares = within = 0.0
             for half in range(n_halves):
                 for s in range(n_draws):
@@ -99,21 +99,24 @@ def _least_stable(
 
 
 def node_diagnostics(
-    position: np.ndarray, space: Space
+    position: np.ndarray, space: Space, n_dyads: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each node's R-hat and ESS, at its least stable distance (or product) to another node,
     and its disagreement: the disagreement among chains, summed over its partners.
 
-    Every pair is screened. ArviZ then judges the worst pair of each of the worst nodes.
+    Every pair is screened, unless pairs far outnumber dyads, as between two unequal sides. ArviZ
+    then judges the worst pair of each of the worst nodes.
     """
     chains, draws, n, dim = position.shape
     kept = position[:, :: max(1, draws // _SCREENED_DRAWS)]
     length = kept.shape[1] // 2
     halves = kept[:, : 2 * length].reshape(2 * chains, length, n, dim).transpose(2, 3, 0, 1)
     halves = np.ascontiguousarray(halves, dtype=np.float32)
+    count = min(n, max(4 * n_dyads, 10**6) // n + 1)
+    anchors = np.unique(np.linspace(0, n - 1, count).round().astype(int))
     weights = np.asarray([] if space.signs is None else space.signs, dtype=np.float32)
     pieces = np.array_split(np.arange(n), 8)
-    screened = thread_map(lambda nodes: _least_stable(halves, nodes, weights), pieces)
+    screened = thread_map(lambda nodes: _least_stable(halves, nodes, anchors, weights), pieces)
     partners, ratios, disagreement = map(np.concatenate, zip(*screened, strict=True))
     rhat = np.sqrt(1 + ratios)
 
@@ -167,7 +170,7 @@ def diagnose(
                 f"Among the {name}, R-hat is up to {rhats.max():.3f} and ESS down to "
                 f"{sizes.min():.0f} (needed: at most {MAX_NODE_RHAT}, at least {MIN_NODE_ESS})."
             )
-    rhats, sizes, disagreement = node_diagnostics(position, space)
+    rhats, sizes, disagreement = node_diagnostics(position, space, network.n_dyads)
     by_node = _shortfall(rhats, sizes, MAX_NODE_RHAT, MIN_NODE_ESS)
     worst["map"], failing = by_node.max(), np.flatnonzero(by_node > 1)
     # One wandering node spoils a distance of every other node, but they are not at fault.

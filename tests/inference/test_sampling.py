@@ -197,6 +197,14 @@ def test_sampling_goes_on_until_its_budget_and_keeps_only_the_last_round(karate,
     assert fit.idata["posterior"].sizes["draw"] == fit.diagnostics["draws_kept"] == 2000
 
 
+def test_a_budget_that_the_rungs_do_not_divide_still_ends(karate, monkeypatch):
+    monkeypatch.setattr("bayeslpm.inference.diagnostics.MIN_ESS", 10**9)
+    with pytest.warns(lpm.ConvergenceWarning):
+        fit = karate.sample(max_draws=7919, chains=2, tempering=True, **QUIET)
+    last = fit.diagnostics["rounds"][-1]
+    assert last["rungs"] > 1 and last["draws"] * last["rungs"] <= 7919
+
+
 def test_isolates_and_odd_labels():
     graph = nx.Graph([((0, 1), "b"), ("b", 3)])
     graph.add_node("lone")

@@ -95,6 +95,21 @@ def test_an_interrupt_after_sampling_loses_nothing(phase, karate, monkeypatch):
     assert fit.idata["posterior"]["intercept"].shape == (4, 200)
 
 
+def test_one_chains_head_start_does_not_displace_a_finished_round(karate, monkeypatch):
+    def second_chain_of_second_round(sampler, run, *rest):
+        lengths.append(run.draws)
+        if lengths.count(2000) == 2:
+            raise KeyboardInterrupt
+        return advance(sampler, run, *rest)
+
+    lengths, advance = [], runner.advance
+    monkeypatch.setattr(runner, "advance", second_chain_of_second_round)
+    monkeypatch.setattr("bayeslpm.inference.diagnostics.MIN_ESS", 10**9)
+    with pytest.warns(lpm.ConvergenceWarning, match="interrupted"):
+        fit = karate.sample(max_draws=2000, tempering=False, cores=1, **QUIET)
+    assert fit.idata["posterior"]["intercept"].shape == (4, 1000)
+
+
 def test_an_interrupt_before_any_draw_raises(karate, monkeypatch):
     monkeypatch.setattr(warmup, "schedule", lambda *_: press())
     with pytest.raises(KeyboardInterrupt, match="before any draw"):

@@ -11,6 +11,7 @@ from bayeslpm.inference.mcmc.annealing import Annealer
 from bayeslpm.inference.mcmc.chain import Run
 from bayeslpm.inference.mcmc.rounds import Round, collect
 from bayeslpm.inference.mcmc.warmup import Warmup
+from bayeslpm.inference.results import longest_block
 
 FIRST_DRAWS = 1000  # PyMC's default.
 MOST_KEPT = 2 * FIRST_DRAWS  # A longer round is so correlated that thinning loses little.
@@ -61,10 +62,11 @@ class Escalation:
         warmup, (draws, rungs) = self.warmup, self.rounds[-1].values()
         affordable = self._affordable(draws * rungs)
         needed = draws * _MARGIN * max(failed.diagnosis.shortfall, 1)
-        if failed.chains == 1 or affordable <= draws * rungs:
+        if failed.chains == 1 or affordable // rungs <= draws:
             return 0
         if failed.diagnosis.divergent:
-            warmup.target_accept = min(0.99, 1 - (1 - warmup.target_accept) / 3)
+            raised = min(0.99, 1 - (1 - warmup.target_accept) / 3)
+            warmup.target_accept = max(warmup.target_accept, raised)
         warmup.learn()
         # A first round on a new ladder seldom passes, so it must cost under half of going on.
         if self._too_cold(failed) and (hot := self._heat(min(needed * rungs / 2, affordable))):
@@ -107,8 +109,9 @@ class Escalation:
     def salvage(self) -> Round | None:
         """After Ctrl-C: the unfinished run, if it has more draws than the round before."""
         run, chains = self.unfinished, self.warmup.chains
-        before = self.finished.report["draws"] if self.finished else 0
-        if run and max(len(x.points) for x in chains) * run.thinning > before:
+        chosen, length = longest_block([len(x.points) for x in chains])
+        before = self.finished.chains * self.finished.report["draws"] if self.finished else 0
+        if run and len(chosen) * length * run.thinning > before:
             return collect(self.warmup.target, run, chains)
         return self.finished
 

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, leaves_list, linkage
 
+from bayeslpm.inference.target import MOST_DYADS
+
 _NO_TIE = 1e-15  # A similarity that is zero but for rounding.
 # A large cluster can grow node by node. Keeping every stage would take quadratic memory.
 _DISTINCT = 1.05
@@ -34,26 +36,12 @@ class Groups(NamedTuple):
 
 def find_groups(adjacency: sparse.csr_array) -> Groups:
     """Each node, each cluster of a hierarchy, and each pair of its communities."""
-    n, degrees = adjacency.shape[0], np.diff(adjacency.indptr)
-    ties = sparse.triu(adjacency, 1).tocoo()
-    first, second = ties.row.astype(np.int64), ties.col.astype(np.int64)
-    # Average linkage, on ties as a multiple of what the degrees lead one to expect.
-    distances = np.ones(n * (n - 1) // 2)
-    distances[n * first - first * (first + 3) // 2 + second - 1] -= 1 / (
-        degrees[first] * degrees[second]
-    )
-    tree = linkage(distances, "average")
-    parts = [(np.array([node]), np.array([], dtype=int)) for node in range(n)] + _clusters(tree)
-    for cut in (1 / (degrees.sum() + 1), _NO_TIE):  # Into communities, and into components.
-        labels = fcluster(tree, 1 - cut, "distance")
-        pieces = sorted(
-            (np.flatnonzero(labels == k) for k in np.unique(labels)), key=len, reverse=True
-        )
-        parts += combinations(pieces[: int(np.sqrt(n))], 2)
+    n, rng = adjacency.shape[0], np.random.default_rng(0)
+    parts = [(np.array([node]), np.array([], dtype=int)) for node in range(n)]
+    if n * (n - 1) // 2 <= MOST_DYADS:  # Two sides can have far more pairs of nodes than dyads.
+        parts += _larger_groups(adjacency)
     distinct = {np.sort(np.concatenate(x)).tobytes(): x for x in parts}
     parts = [x for x in distinct.values() if len(x[0]) + len(x[1]) < n]
-
-    rng = np.random.default_rng(0)
     members = [rng.permutation(np.concatenate(x)) for x in parts]
     partners = [_partners(adjacency, x) for x in members]
     starts = np.cumsum(
@@ -63,6 +51,26 @@ def find_groups(adjacency: sparse.csr_array) -> Groups:
         [np.isin(x, second, kind="table") for x, (_, second) in zip(members, parts, strict=True)]
     )
     return Groups(starts, np.concatenate(members), np.concatenate(partners), sides)
+
+
+def _larger_groups(adjacency: sparse.csr_array) -> list[tuple[np.ndarray, np.ndarray]]:
+    n, degrees = adjacency.shape[0], np.diff(adjacency.indptr)
+    ties = sparse.triu(adjacency, 1).tocoo()
+    first, second = ties.row.astype(np.int64), ties.col.astype(np.int64)
+    # Average linkage, on ties as a multiple of what the degrees lead one to expect.
+    distances = np.ones(n * (n - 1) // 2)
+    distances[n * first - first * (first + 3) // 2 + second - 1] -= 1 / (
+        degrees[first] * degrees[second]
+    )
+    tree = linkage(distances, "average")
+    parts = _clusters(tree)
+    for cut in (1 / (degrees.sum() + 1), _NO_TIE):  # Into communities, and into components.
+        labels = fcluster(tree, 1 - cut, "distance")
+        pieces = sorted(
+            (np.flatnonzero(labels == k) for k in np.unique(labels)), key=len, reverse=True
+        )
+        parts += combinations(pieces[: int(np.sqrt(n))], 2)
+    return parts
 
 
 def _clusters(tree: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -16,12 +16,10 @@ from bayeslpm.inference.mcmc.runner import Runner, progress_bar
 from bayeslpm.inference.mcmc.warmup import TUNE, Warmup
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import as_tree
-from bayeslpm.inference.target import Target
+from bayeslpm.inference.target import MOST_DYADS, Target
 from bayeslpm.inference.trust import verdict
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import require_count, require_memory
-
-MOST_DYADS = 200_000_000  # A first round then takes about half a day of one core.
 
 
 @dataclass(frozen=True)
@@ -92,4 +90,5 @@ def _refuse_if_too_large(posterior: Posterior, plan: Plan) -> None:
         )
     values = network.n_nodes * (likelihood.dim + len(likelihood.effects))
     size = 40 * values * plan.chains * (plan.draws or MOST_KEPT)
+    size += 8 * min(network.n_nodes**2, 2 * MOST_DYADS)  # For finding the groups that jump.
     require_memory(size, "Storing the draws", "Ask for fewer `draws`, or use find_map().")
