@@ -61,9 +61,9 @@ def nutpie_draws(karate):
     return by_nutpie(karate)
 
 
-def by_nutpie(model):
+def by_nutpie(model, draws=2000):
     options = {"nuts_sampler": "nutpie", "target_accept": 0.9}
-    return pm.sample(2000, chains=4, model=model.to_pymc(), **options, **QUIET)
+    return pm.sample(draws, chains=4, model=model.to_pymc(), **options, **QUIET)
 
 
 def assert_same_posterior(ours, theirs):
@@ -99,7 +99,7 @@ def test_our_sampler_agrees_with_nutpie(karate, karate_fit, nutpie_draws):
 def test_it_agrees_with_nutpie_on_other_models(options, tempering):
     model = lpm.Model(KARATE, **options)
     ours = model.sample(4000, tempering=tempering, target_accept=0.9, **QUIET)
-    assert_same_posterior(ours, model.adopt(by_nutpie(model)))
+    assert_same_posterior(ours, model.adopt(by_nutpie(model, 10_000)))
 
 
 def test_another_samplers_draws_become_a_fit(karate, karate_fit, nutpie_draws, tmp_path):

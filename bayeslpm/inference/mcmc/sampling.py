@@ -76,9 +76,8 @@ def _finished(
     posterior: Posterior, result: Round, effort: dict[str, Any]
 ) -> tuple[xr.DataTree, dict[str, Any]]:
     tree = as_tree(posterior, result.draws, result.chains, result.statistics)
-    return tree, verdict(
-        posterior, result.draws, result.chains, result.diagnosis
-    ) | result.report | effort
+    report = verdict(posterior, result.draws, result.chains, result.diagnosis)
+    return tree, report | result.report | effort
 
 
 def _refuse_if_too_large(posterior: Posterior, plan: Plan) -> None:

@@ -54,11 +54,8 @@ class Warmup:
         nearby = [_around(target, x, -(-POINTS // (4 * len(modes))), rng) for x in modes]
         chains = list(map(Chain, (Replicas.at(x[:1]) for x in nearby), rng.spawn(len(modes))))
         # With unit curvatures, the step that HMC can take falls as the fourth root of their number.
-        rung = Rung(
-            1.0,
-            fit_geometry(target, target.density, np.concatenate(nearby)),
-            3 * len(modes[0]) ** -0.25,
-        )
+        step_size = 3 * len(modes[0]) ** -0.25
+        rung = Rung(1.0, fit_geometry(target, target.density, np.concatenate(nearby)), step_size)
         warmup = cls(runner, chains, [rung], tune, target_accept)
         for share in _WINDOWS[:-1]:
             warmup._adapt(share)
