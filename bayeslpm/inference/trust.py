@@ -36,16 +36,15 @@ def verdict(
             [f"the {name}" for name, x in trusted.items() if x == wanted]
             for wanted in (True, False)
         )
-        sentences = [f"The chains agree on {_listed(good)}."] * bool(good)
-        sentences += [f"Do not rely on {_listed(bad, 'or')}."] * bool(bad)
+        sentences = [f"The chains agree on {_listed(good, 'and')}."] if good else []
+        sentences += [f"Do not rely on {_listed(bad, 'or')}."] if bad else []
         report["problems"] = [*diagnosis.problems, " ".join(sentences)]
     return report
 
 
-def _listed(names: list[str], conjunction: str = "and") -> str:
-    return f" {conjunction} ".join([", ".join(names[:-1]), *names[-1:]]).removeprefix(
-        f" {conjunction} "
-    )
+def _listed(names: list[str], conjunction: str) -> str:
+    *first, last = names
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
 def _predictions(posterior: Posterior, draws: Values) -> np.ndarray:
