@@ -16,11 +16,13 @@ import xarray as xr
 from bayeslpm.components import Role
 from bayeslpm.data.network import Network, Pairs
 from bayeslpm.inference.curvature import laplace_sd
+from bayeslpm.inference.optimise.search import TUNED
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import stacked, unaligned, with_fixed
-from bayeslpm.inference.summary import summarise
-from bayeslpm.predict import averages, dyads
-from bayeslpm.predict.placement import Newcomer, Placement, Ties
+from bayeslpm.inference.summary import describe_fit, summarise
+from bayeslpm.likelihood.evaluator import Evaluator
+from bayeslpm.predict import averages, dyads, ranking
+from bayeslpm.predict.placement import DRAWS, Newcomer, Placement, Ties
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import require_count, require_memory
 from bayeslpm.runtime.parallel import Seed
@@ -31,6 +33,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from bayeslpm.model import Model
+
+
+_MOST_VALUES = 20_000_000
 
 
 class ConvergenceWarning(UserWarning):
@@ -61,7 +66,7 @@ class Fit:
 
     @property
     def method(self) -> str:
-        """One of "nuts", "map", "restricted_mle" and "adopted"."""
+        """One of "nuts", "langevin", "map", "restricted_mle" and "adopted"."""
         return self.diagnostics["method"]
 
     @property
@@ -71,6 +76,19 @@ class Fit:
     @property
     def is_point_estimate(self) -> bool:
         return self.method in ("map", "restricted_mle")
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether the variances were tuned to predict ties, and so are not estimates."""
+        return self.diagnostics.get("scales") == TUNED
+
+    def require_estimates(self, purpose: str) -> None:
+        """Refuse a fit whose variances were tuned, for a purpose that would believe them."""
+        if self.is_tuned:
+            raise ValueError(
+                f"{purpose} needs estimates of the variances, and this fit's were tuned for "
+                'prediction. Refit by sample(), or by find_map() without variances="predictive".'
+            )
 
     @property
     def network(self) -> Network:
@@ -94,7 +112,7 @@ class Fit:
     @property
     def positions(self) -> pd.DataFrame:
         """Each node's position, by label: the mean of its aligned draws."""
-        mean = self.idata["posterior"]["position"].values.mean(axis=(0, 1))
+        mean = self.idata["posterior"]["position"].values.mean(axis=(0, 1), dtype=float)
         return pd.DataFrame(mean, self.network.index, [f"z{k + 1}" for k in range(mean.shape[1])])
 
     @property
@@ -107,28 +125,42 @@ class Fit:
         """
         table, posterior = self.positions, self.idata["posterior"]
         if not self.is_point_estimate:
-            table["sd"] = np.sqrt(posterior["position"].values.var(axis=(0, 1)).mean(axis=1))
+            draws, mean = stacked(posterior)["position"], table.to_numpy()
+            table["sd"] = np.sqrt(np.mean(sum((x - mean) ** 2 for x in draws), axis=1) / len(draws))
             table["r_hat"] = np.array(self.diagnostics["node_rhat"], dtype=float)
             table["unstable"] = np.isin(np.arange(len(table)), self.diagnostics["unstable"])
         table["degree"], table["isolate"] = self.network.degrees, self.network.degrees == 0
         if self.network.components.any():
             table["component"] = self.network.components
         for name in self.model.likelihood.effects:
-            table[name] = posterior[name].values.mean(axis=(0, 1))
+            table[name] = posterior[name].values.mean(axis=(0, 1), dtype=float)
         return table.assign(**self._posterior.law.node_columns(self._own_frame))
 
     def summary(self, **options: Any) -> pd.DataFrame:
         """The parameters: ArviZ's summary with its `options`, or a point estimate's values.
 
-        Rows are rounded to three decimals, or to more where their `sd` is small.
+        Rows are rounded to three decimals, or to more where their `sd` is small. Variances
+        that were tuned for prediction stand in a column of their own.
         """
         blocks = map(self._posterior.block, self.idata["posterior"].data_vars)
         names = [x.name for x in blocks if x.role is not Role.NODE and not x.part_of]
-        return summarise(self.idata, names, self.is_point_estimate, options)
+        table = summarise(self.idata, names, self.is_point_estimate, options)
+        if self.is_tuned:
+            tuned = (
+                table.index.str.split("[").str[0].isin(self._posterior.names(Role.HYPERPARAMETER))
+            )
+            values = table["estimate"]
+            table = table.assign(estimate=values.mask(tuned), tuned=values.where(tuned))
+        return table
 
-    def arrays(self, at_most: int | None = None) -> averages.Arrays:
-        """Draws in the form that the likelihood's loops read."""
-        return self.model.likelihood.arrays(self.draws(at_most))
+    def evaluator(self, at_most: int | None = None) -> Evaluator:
+        """Gives the predictor, the mean or the log probability of pairs, under each draw."""
+        return Evaluator(self.model.likelihood, self.draws(at_most))
+
+    def some_draws(self, *, aligned: bool = True) -> dict[str, np.ndarray]:
+        """Up to 1,000 `draws`, and fewer of a large network."""
+        count = _MOST_VALUES // (self.network.n_nodes * max(self.model.dim, 1))
+        return self.draws(int(np.clip(count, 100, 1000)), aligned=aligned)
 
     @interruptible()
     def predict(self, pairs: Pairs) -> np.ndarray:
@@ -137,7 +169,7 @@ class Fit:
         For families other than Bernoulli, it is the expected value.
         """
         located = self.network.locate_pairs(pairs)
-        return averages.expected_values(self.model.likelihood, self.arrays(), located)
+        return averages.expected_values(self.evaluator(), located)
 
     @interruptible()
     def top_ties(
@@ -149,8 +181,7 @@ class Fit:
         pairs are ranked by their shared partners (the Adamic-Adar index), and then by degree.
         """
         located = None if node is None else self.network.locate([node])[0]
-        arrays, k = self.arrays(draws), require_count("k", k)
-        pairs, values = averages.likeliest(self.model.likelihood, arrays, k, located)
+        pairs, values = ranking.likeliest(self.evaluator(draws), require_count("k", k), located)
         table = pd.DataFrame(self.network.label_pairs(pairs), columns=["source", "target"])
         return table.assign(expected=values)
 
@@ -169,6 +200,7 @@ class Fit:
         `ties` lists the fitted nodes that it is tied to, or maps them to values; `incoming` does
         so for ties towards it. Every other pair counts as absent unless it is in `unobserved`.
         """
+        self.require_estimates("Placing a node")
         newcomer = Newcomer(
             self._posterior,
             ties,
@@ -176,11 +208,12 @@ class Fit:
             unobserved,
             {} if attributes is None else attributes,
         )
-        motion = Motion(**stacked(self.idata["alignment"]))
-        return newcomer.place(self.draws(aligned=False), motion, np.random.default_rng(random_seed))
+        motion = Motion(**stacked(self.idata["alignment"], DRAWS))
+        rng = np.random.default_rng(random_seed)
+        return newcomer.place(self.draws(DRAWS, aligned=False), motion, rng)
 
     def _own_frame(self) -> dict[str, np.ndarray]:
-        return self.draws(1000, aligned=False)
+        return self.some_draws(aligned=False)
 
     def memberships(self) -> pd.DataFrame:
         """The probability that each node belongs to each cluster."""
@@ -204,6 +237,7 @@ class Fit:
         """
         if not self.is_point_estimate:
             raise ValueError("This fit has draws; its exact uncertainty is fit.nodes['sd'].")
+        self.require_estimates("Uncertainty")
         values = {name: x[0] for name, x in self.draws().items()}
         spread = laplace_sd(self._posterior, values, self.diagnostics["approximate"])
         return pd.Series(spread, self.network.index, name="approximate_sd")
@@ -262,11 +296,7 @@ class Fit:
         how = "a point estimate" if self.is_point_estimate else how
         head = f"Fit by {self.method}: {how}, {'converged' if self.converged else 'NOT converged'}"
         lines = [head, *self.diagnostics["problems"]]
-        if self.diagnostics.get("approximate"):
-            lines.append(
-                f"Pairs without ties were sampled, which moves a coordinate by about "
-                f"{self.diagnostics['position_error']:.2g}."
-            )
+        lines += describe_fit(self.diagnostics)
         if count := self.network.components.max():
             limit = "radius" if "radius" in self.diagnostics else "prior"
             lines.append(

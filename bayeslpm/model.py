@@ -22,7 +22,7 @@ from bayeslpm.families import Family
 from bayeslpm.fit import ConvergenceWarning, Fit
 from bayeslpm.inference.adoption import adopt_draws
 from bayeslpm.inference.description import describe
-from bayeslpm.inference.mcmc.sampling import Plan, sample_posterior
+from bayeslpm.inference.mcmc.sampling import Plan, choose_method, sample_posterior
 from bayeslpm.inference.optimise.existence import unbounded_parameters
 from bayeslpm.inference.optimise.search import Search, find_mode
 from bayeslpm.inference.posterior import Posterior
@@ -198,6 +198,7 @@ class Model:
     def find_map(
         self,
         *,
+        variances: str = "posterior",
         restarts: int | None = None,
         start: Any = None,
         approximate: bool | None = None,
@@ -210,6 +211,8 @@ class Model:
 
         Parameters
         ----------
+        variances : "posterior" takes their posterior means. "predictive" tunes them to predict
+            held-out ties, which is better at that on sparse networks, but gives no estimates.
         restarts : Searches from different starts; by default 8, and fewer for large networks.
         start : Positions to start from, instead of geodesic MDS.
         approximate : Whether to sample the pairs without ties, for near-linear time. By default,
@@ -217,7 +220,7 @@ class Model:
         max_iterations : The limit for each run of L-BFGS.
         executor : Runs the restarts, with the same result.
         """
-        search = Search(restarts, self._start(start), approximate, max_iterations)
+        search = Search(restarts, self._start(start), approximate, max_iterations, variances)
         tree, report = self._optimise(self.posterior, search, cores, executor, random_seed)
         return self._finish(tree, report | {"method": "map"}, "Raise `max_iterations`.")
 
@@ -273,6 +276,7 @@ class Model:
         self,
         draws: int | None = None,
         *,
+        method: str = "auto",
         tune: int | None = None,
         chains: int = 4,
         cores: int | None = None,
@@ -283,20 +287,23 @@ class Model:
         executor: Executor | None = None,
         random_seed: Seed = None,
     ) -> Fit:
-        """Draw from the posterior by NUTS and jumps, then align the draws and diagnose them.
+        """Draw from the posterior by Markov chains, then align the draws and diagnose them.
 
         Parameters
         ----------
-        draws : Draws in each chain. By default 1,000, and then rounds of more effort until the
-            diagnostics pass; at most 2,000 a chain are then kept, all from the last round.
-        tune : Draws in each chain's first warm-up; by default 150. Later warm-ups scale with it.
+        draws : Draws in each chain. By default 1,000 (300 by Langevin), and then rounds of more
+            effort until the diagnostics pass. Only the last round is kept, thinned if it is long.
+        method : "nuts" is exact, and visits every pair. "langevin" is approximate, measures its own
+            bias, and takes near-linear time. "auto" is NUTS up to 1,000 nodes.
+        tune : Draws in each chain's first warm-up; by default 150 (100 by Langevin).
         max_draws : The most draws of a chain in one round, counting each rung of a ladder. By
             default, the rounds end after about half an hour of one core.
-        tempering : Whether chains run on a ladder of temperatures, which lets them cross between
-            modes. By default, only after a round that fails without it.
+        tempering : Whether NUTS chains run on a ladder of temperatures, which lets them cross
+            between modes. By default, only after a round that fails without it.
         executor : Runs the chains, with the same result.
         """
-        plan = Plan(draws, tune, chains, max_draws, target_accept, tempering)
+        method = choose_method(method, self.network.n_nodes)
+        plan = Plan(method, draws, tune, chains, max_draws, target_accept, tempering)
         rng = np.random.default_rng(random_seed)
         with using_cores(cores):
             tree, report = sample_posterior(self.posterior, plan, rng, progressbar, executor)
@@ -306,7 +313,9 @@ class Model:
             f"{longer} to sample for longer. If the same nodes stay unstable they fit in several "
             "places: see plots.chains(fit), and try a higher `dim`."
         )
-        return self._finish(tree, {"method": "nuts"} | report, remedy)
+        if method == "nuts" and report["divergences"]:
+            remedy += " Against divergences, raise `target_accept`."
+        return self._finish(tree, {"method": method} | report, remedy)
 
     def _finish(self, tree: xr.DataTree, report: dict[str, Any], remedy: str) -> Fit:
         tree.attrs["diagnostics"] = as_json(report)

@@ -73,12 +73,12 @@ def peak_gb():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
 
 
-def public(name, **options):
+def public(name, directed=False, **options):
     folder = Path(os.environ["BAYESLPM_DATA"]) / "networks"
     nodes = folder / f"{name}.nodes.csv"
     return lpm.read_network(
         folder / f"{name}.edges.csv",
-        directed=False,
+        directed=directed,
         nodes=nodes if nodes.exists() else None,
         **options,
     )

@@ -13,16 +13,19 @@ import pandas as pd
 
 from bayeslpm.data.network import Network, is_among, pairs_from_keys
 from bayeslpm.fit import ConvergenceWarning
+from bayeslpm.inference.mcmc.sampling import choose_method
+from bayeslpm.likelihood.evaluator import Evaluator
 from bayeslpm.model import QUIET, Model
 from bayeslpm.predict import averages
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import require_count, require_memory
-from bayeslpm.runtime.parallel import Seed, run_jobs
+from bayeslpm.runtime.parallel import Seed, each_job
+from bayeslpm.runtime.progress import counting
 from bayeslpm.statistics import auc
 
-_MOST_NODES_SAMPLED = 300
 _MOST_DYADS_SCORED = 500_000
 _ABSENT_TO_A_TIE = 10
+_MOST_DRAWS = {"nuts": 2000, "langevin": 600}  # Twice a first round.
 
 
 @dataclass(frozen=True)
@@ -44,14 +47,15 @@ def compare(
     models: Mapping[str, Model],
     *,
     folds: int = 5,
-    method: str | None = None,
+    method: str | None = "auto",
+    progressbar: bool = True,
     executor: Executor | None = None,
     random_seed: Seed = None,
     **options: Any,
 ) -> pd.DataFrame:
     """Cross-validate models of one network over held-out pairs, and rank them, best first.
 
-    `method` is "nuts" (the default up to 300 nodes) or "map", and `options` go to the fit. The
+    `method` is as in `Model.sample`, or "map", and `options` go to the fit. The
     table's heading and `attrs["method"]` say which ran. A model none of whose folds converged is
     not ranked: it comes last, is never `tied`, and raises a `ConvergenceWarning`.
 
@@ -82,14 +86,16 @@ def compare(
             raise ValueError(
                 f"The model {name!r} describes other data than the first; compare like with like."
             )
-    method = method or ("nuts" if first.network.n_nodes <= _MOST_NODES_SAMPLED else "map")
-    if method not in ("nuts", "map"):
-        raise ValueError(f'`method` must be "nuts" or "map"; got {method!r}.')
+    if method != "map":
+        method = choose_method(method or "auto", first.network.n_nodes)
     scored = _choose_pairs(first, folds, rng)
     seeds = rng.integers(2**63, size=folds)
     jobs = [(model, fold, int(seeds[fold])) for model in models.values() for fold in range(folds)]
-    with interruptible():
-        results = run_jobs(partial(_score_fold, scored, method, options), jobs, executor)
+    results = []
+    with interruptible(), counting("Fitting folds", len(jobs), progressbar) as advance:
+        for result in each_job(partial(_score_fold, scored, method, options), jobs, executor):
+            results.append(result)
+            advance(1)
 
     order = np.argsort(scored.folds, kind="stable")
     y, weights, units = scored.y[order], scored.weights[order], scored.units[order]
@@ -106,10 +112,11 @@ def compare(
     table = _ranking(scores, weights, units, table["converged"] > 0).join(table)
     table.attrs["method"] = method
     if failed := table.index[table["converged"] == 0].tolist():
-        remedy = "max_draws" if method == "nuts" else "max_iterations"
+        remedy = "max_iterations" if method == "map" else "max_draws"
         message = f"No fold converged for {failed}, which cannot be ranked. Raise `{remedy}`."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return table.rename_axis(columns=f"{folds} folds by {method}")
+    tuned = ", tuned for prediction" * (options.get("variances") == "predictive")
+    return table.rename_axis(columns=f"{folds} folds by {method}{tuned}")
 
 
 def _ranking(
@@ -173,15 +180,19 @@ def _score_fold(
     pairs, y = scored.pairs[scored.folds == fold], scored.y[scored.folds == fold]
     training, quietly = model.replace(model.network.hide(pairs)), copy_context()
     quietly.run(QUIET.set, True)
-    if method == "nuts":
-        options = {"max_draws": 2000, "progressbar": False} | options
-    fitter = training.sample if method == "nuts" else training.find_map
+    if method != "map":
+        options = {
+            "method": method,
+            "max_draws": _MOST_DRAWS[method],
+            "progressbar": False,
+        } | options
+    fitter = training.find_map if method == "map" else training.sample
     fit = quietly.run(partial(fitter, **options, random_seed=seed))
     if fit.diagnostics.get("interrupted"):
         raise KeyboardInterrupt
-    likelihood, arrays = training.likelihood, fit.arrays(1000)
-    mean = averages.expected_values(likelihood, arrays, pairs)
-    logs = averages.log_predictive(likelihood, arrays, pairs, y)
+    evaluate = Evaluator(training.likelihood, fit.some_draws())
+    mean = averages.expected_values(evaluate, pairs)
+    logs = averages.log_predictive(evaluate, pairs, y)
     if scored.odds_correction != 1:
         normaliser = 1 + (scored.odds_correction - 1) * mean
         logs += y * np.log(scored.odds_correction) - np.log(normaliser)

@@ -50,13 +50,14 @@ def forecast(fit: Fit, n: int, replicates: int = 200, *, random_seed: Seed = Non
     require_count("n", n, network.n_nodes + 1, MAX_NODES)
     if not model.is_plain or fit.method == "restricted_mle":
         raise ValueError(
-            "A forecast needs a MAP or NUTS fit of a fully observed, undirected Bernoulli model "
-            "without covariates or sociality, which new nodes would have no values for."
+            "A forecast needs a posterior or a MAP fit of a fully observed, undirected Bernoulli "
+            "model without covariates or sociality, which new nodes would have no values for."
         )
+    fit.require_estimates("A forecast")
     draws = fit.draws(require_count("replicates", replicates), aligned=False)
     rows = []
     for r in range(replicates):
-        values = {name: x[r % len(x)] for name, x in draws.items()}
+        values = {name: x[r % len(x)].astype(float) for name, x in draws.items()}
         now = model.positions.time_of(values, network.n_nodes)
         times = np.full(network.n_nodes, now)
         arrivals = Arrivals(times, values[model.positions.name], times)

@@ -17,7 +17,8 @@ from bayeslpm.model import Model
 from bayeslpm.priors import Values
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import require_count
-from bayeslpm.runtime.parallel import Seed, run_jobs
+from bayeslpm.runtime.parallel import Seed, each_job
+from bayeslpm.runtime.progress import counting
 from bayeslpm.simulation import draw_network
 from bayeslpm.statistics import Statistics
 
@@ -150,6 +151,7 @@ def posterior_predictive_check(
     replicates: int = 200,
     *,
     statistics: OwnStatistics | None = None,
+    progressbar: bool = True,
     executor: Executor | None = None,
     random_seed: Seed = None,
 ) -> PredictiveCheck:
@@ -165,7 +167,9 @@ def posterior_predictive_check(
     count = len(draws[fit.model.positions.name])
     values = [{name: x[r % count] for name, x in draws.items()} for r in range(replicates)]
     kind = "plug-in" if fit.is_point_estimate else "posterior"
-    return _check(kind, fit.model, list(values), statistics or {}, executor, random_seed)
+    return _check(
+        kind, fit.model, list(values), statistics or {}, progressbar, executor, random_seed
+    )
 
 
 def prior_predictive_check(
@@ -173,6 +177,7 @@ def prior_predictive_check(
     replicates: int = 200,
     *,
     statistics: OwnStatistics | None = None,
+    progressbar: bool = True,
     executor: Executor | None = None,
     random_seed: Seed = None,
 ) -> PredictiveCheck:
@@ -182,7 +187,7 @@ def prior_predictive_check(
     'prior'
     """
     unknown: list[Values | None] = [None] * require_count("replicates", replicates, 2)
-    return _check("prior", model, unknown, statistics or {}, executor, random_seed)
+    return _check("prior", model, unknown, statistics or {}, progressbar, executor, random_seed)
 
 
 @interruptible()
@@ -191,15 +196,19 @@ def _check(
     model: Model,
     values: list[Values | None],
     own: OwnStatistics,
+    progressbar: bool,
     executor: Executor | None,
     seed: Seed,
 ) -> PredictiveCheck:
     sources = Statistics(model.network).affordable_sources
     jobs = list(zip(values, np.random.default_rng(seed).spawn(len(values)), strict=True))
-    batches = [jobs[start : start + 25] for start in range(0, len(jobs), 25)]
+    size = 1 if executor is None else 25  # Each batch sends the model to a worker.
+    batches = [jobs[start : start + size] for start in range(0, len(jobs), size)]
     rows = [_measure(model, own, sources, model.network)]
-    for batch in run_jobs(partial(_replicate, model, own, sources), batches, executor):
-        rows += batch
+    with counting("Simulating networks", len(jobs), progressbar) as advance:
+        for batch in each_job(partial(_replicate, model, own, sources), batches, executor):
+            rows += batch
+            advance(len(batch))
     table = {name: stack(row[name] for row in rows) for name in rows[0]}
     observed = {name: np.asarray(x[0]) for name, x in table.items()}
     return PredictiveCheck(kind, observed, {name: x[1:] for name, x in table.items()})

@@ -25,13 +25,13 @@ _LINKS = {
 }
 _COVARIATES = ("AbsDiff", "Match", "Sum", "Sender", "Receiver")
 _OUTPUTS = ("fit.nc", "positions.csv", "report.html")
-_MOST_NODES_SAMPLED = 1000
 # How the library's messages spell an option, and how it is spelled here.
 _SPELLINGS = {
     r"directed=True or directed=False": "--directed or --undirected",
     r"header=True or False": "--header or --no-header",
     r"(?:as_network\()?directed=False\)?": "--undirected",
     r"`directed`": "--directed or --undirected",
+    r'(method|variances)="(\w+)"': r"--\1 \2",
     r"weight=False": "--unweighted",
     r"bipartite=True": "--bipartite",
     r'layout="(\w+)"': r"--layout \1",
@@ -102,7 +102,17 @@ def _add_model_options(command: argparse.ArgumentParser, several: bool) -> None:
     add("--sociality", action="store_true", help="a random effect for each node")
     for name in _COVARIATES:
         add(f"--{name.lower()}", action="append", default=[], metavar="COLUMN", help="a covariate")
-    command.add_argument("--method", choices=["nuts", "map"], help="default: by the network's size")
+    command.add_argument(
+        "--method",
+        choices=["auto", "nuts", "langevin", "map"],
+        default="auto",
+        help="auto (default) is NUTS up to 1,000 nodes, and Langevin beyond",
+    )
+    command.add_argument(
+        "--variances",
+        choices=["posterior", "predictive"],
+        help="with --method map: posterior means (default), or tuned to predict ties",
+    )
     command.add_argument("--max-draws", type=int, help="the most draws of a chain in one round")
     command.add_argument("--seed", type=int, help="makes the result repeatable")
     command.add_argument("--cores", type=int)
@@ -153,22 +163,20 @@ def _info(arguments: argparse.Namespace) -> None:
 
 
 def _fit(arguments: argparse.Namespace) -> None:
-    folder, seed = arguments.out, arguments.seed
+    folder = arguments.out
     _check_folder(folder, arguments.overwrite)
     network = _read(arguments)
     if arguments.color is not None and arguments.color not in network.attributes:
         raise ValueError(f"`color` must be one of the attributes {list(network.attributes)}.")
     model = _model(arguments, network, *arguments.dim, *arguments.link, *arguments.clusters)
     print(_respell(repr(model)))
-    small = network.n_nodes <= _MOST_NODES_SAMPLED or arguments.draws or arguments.max_draws
-    if (arguments.method or ("nuts" if small else "map")) == "nuts":
-        _progress("Sampling.")
-        fit = model.sample(
-            arguments.draws, max_draws=arguments.max_draws, cores=arguments.cores, random_seed=seed
-        )
-    else:
+    options = _fitting_options(arguments)
+    if arguments.method == "map":
         _progress("Searching for the posterior mode.")
-        fit = model.find_map(cores=arguments.cores, random_seed=seed)
+        fit = model.find_map(**options)
+    else:
+        _progress("Sampling.")
+        fit = model.sample(method=arguments.method, **options)
     print(f"\n{fit!r}\n{fit.summary().to_string()}")
     # The fit is safe on disk at once, but earlier results make way only for a whole new set.
     folder.mkdir(parents=True, exist_ok=True)
@@ -182,6 +190,16 @@ def _fit(arguments: argparse.Namespace) -> None:
     finally:
         if pending.exists():
             _progress(f"The fit is kept as {pending}; bayeslpm.load opens it.")
+
+
+def _fitting_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    options = {x: getattr(arguments, x, None) for x in ("draws", "max_draws", "variances", "cores")}
+    given = {name: x for name, x in options.items() if x is not None}
+    if arguments.method == "map" and given.keys() & {"draws", "max_draws"}:
+        raise ValueError("--method map takes no draws; leave out one of the options.")
+    if arguments.method != "map" and "variances" in given:
+        raise ValueError("--variances goes with --method map; add that, or leave it out.")
+    return given | {"random_seed": arguments.seed}
 
 
 def _check_folder(folder: Path, overwrite: bool) -> None:
@@ -231,10 +249,8 @@ def _compare(arguments: argparse.Namespace) -> None:
                 models[name] = _model(arguments, network, dim, link, clusters)
     print(_respell(repr(network)))
     _progress(f"Fitting {len(models)} models to {arguments.folds} folds each.")
-    options = {name: getattr(arguments, name) for name in ("folds", "method", "cores")}
-    if arguments.max_draws:
-        options |= {"method": "nuts", "max_draws": arguments.max_draws}
-    table = lpm.compare(models, random_seed=arguments.seed, **options)
+    options = _fitting_options(arguments)
+    table = lpm.compare(models, folds=arguments.folds, method=arguments.method, **options)
     print(table.to_string(float_format="{:.3f}".format))
 
 
@@ -255,10 +271,8 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 def main(argv: list[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        if getattr(arguments, "method", None) == "map" and (
-            getattr(arguments, "draws", None) or arguments.max_draws
-        ):
-            raise ValueError("--method map takes no draws; leave out one of the options.")
+        if "method" in arguments:
+            _fitting_options(arguments)  # Refused before the file is read.
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             arguments.run(arguments)

@@ -84,6 +84,7 @@ class Density(Coordinates):
             map(self._shared.index, [jacobian, *[power] * bool(ties), *softenings])
         )
         self._programs: list[Program | None] = []  # Shared among copies.
+        self._tables: Sequence[PairTable] = ()  # They may own memory that their arrays point to.
 
     def _symbolic_shape(self, name: str) -> tuple[int, ...]:
         """A variable's shape, with -1 for the number of nodes."""
@@ -133,6 +134,7 @@ class Density(Coordinates):
             x if changes.get(k) is None else np.asarray(changes[k], x.dtype, order="C")
             for k, x in enumerate(self._data)
         ]
+        other._tables = tables or self._tables
         vars(other).pop("_on_one_thread", None)
         return other
 
@@ -160,7 +162,9 @@ class Density(Coordinates):
             (op.kernel(bool(self._data[single])), PairTable(*(self._data[k] for k in places)))
             for op, (single, *places) in self._sums
         ]
-        return program.bind([float(self._data[k]) for k in self._settings], jobs, threads)
+        function = program.bind([float(self._data[k]) for k in self._settings], jobs, threads)
+        function.owned.append(self._tables)
+        return function
 
     @cached_property
     def _on_one_thread(self) -> Any:

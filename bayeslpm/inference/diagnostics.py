@@ -19,7 +19,11 @@ MAX_RHAT, MIN_ESS = 1.01, 400
 MAX_NODE_RHAT = 1.05
 MIN_NODE_ESS = MIN_ESS // 4  # What those limits ask of each of four chains.
 MAX_DIVERGENT_SHARE = 0.001  # So few cannot shift an estimate by its Monte Carlo error.
+FEWEST_DRAWS = 10
+_FEW, REST_OF_MAP = 0.05, "map without the unstable nodes"
 _SCREENED_DRAWS = 500  # A chain's. Any quantity near the limits varies more slowly than that.
+# Of more nodes than this, each is screened against some anchors and a few of its own partners.
+_ALL_SCREENED, _SCREENED_PAIRS, _FEWEST_ANCHORS, _PARTNERS = 1000, 200_000, 12, 4
 _FULLY_CHECKED = 64  # ArviZ takes milliseconds for each, so it judges only the screen's worst.
 
 
@@ -62,18 +66,20 @@ def _shortfall(rhat: np.ndarray, ess: np.ndarray, most_rhat: float, least_ess: f
 
 @partial(jit, fastmath={"reassoc", "contract"})
 def _least_stable(
-    halves: np.ndarray, nodes: np.ndarray, anchors: np.ndarray, signs: np.ndarray
+    halves: np.ndarray, nodes: np.ndarray, anchors: np.ndarray, tied: np.ndarray, signs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Screen pairs by the plain split R-hat, to find each node's worst partner among `anchors`.
+    """Screen pairs by the plain split R-hat, to find each node's worst partner.
 
-    `halves` is (node, dim, half chain, draw). Empty `signs` ask for distances, others for products.
+    It is one of `anchors` or of the node's row of `tied`. `halves` is (node, dim, half chain,
+    draw). Empty `signs` ask for distances, others for products.
     """
     _, dim, n_halves, n_draws = halves.shape
     partners, worst = np.empty(len(nodes), np.int64), np.empty(len(nodes))
     series, disagreement = np.empty(n_draws, np.float32), np.empty(len(nodes))
     for slot, i in enumerate(nodes):
         partners[slot], worst[slot], disagreement[slot] = 0, -1.0, 0.0
-        for j in anchors:
+        for other in range(len(anchors) + tied.shape[1]):
+            j = anchors[other] if other < len(anchors) else tied[i, other - len(anchors)]
             total = total_of_squares = within = 0.0
             for half in range(n_halves):
                 for s in range(n_draws):
@@ -99,24 +105,32 @@ def _least_stable(
 
 
 def node_diagnostics(
-    position: np.ndarray, space: Space, n_dyads: int
+    position: np.ndarray, space: Space, network: Network
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each node's R-hat and ESS, at its least stable distance (or product) to another node,
     and its disagreement: the disagreement among chains, summed over its partners.
 
-    Every pair is screened, unless pairs far outnumber dyads, as between two unequal sides. ArviZ
-    then judges the worst pair of each of the worst nodes.
+    ArviZ judges the worst screened pair of each of the worst nodes.
     """
     chains, draws, n, dim = position.shape
     kept = position[:, :: max(1, draws // _SCREENED_DRAWS)]
     length = kept.shape[1] // 2
-    halves = kept[:, : 2 * length].reshape(2 * chains, length, n, dim).transpose(2, 3, 0, 1)
-    halves = np.ascontiguousarray(halves, dtype=np.float32)
-    count = min(n, max(4 * n_dyads, 10**6) // n + 1)
-    anchors = np.unique(np.linspace(0, n - 1, count).round().astype(int))
+    halves = np.empty((n, dim, 2 * chains, length), np.float32)
+    for half in range(2 * chains):
+        halves[:, :, half] = np.moveaxis(kept[half // 2, half % 2 * length :][:length], 0, -1)
+    ties, anchors = network.adjacency(symmetric=True), np.arange(n)
+    if n > _ALL_SCREENED:  # A loose anchor would spoil a distance of every node.
+        anchors = np.flatnonzero(network.degrees >= np.median(network.degrees))
+        anchors = anchors[:: max(len(anchors) // max(_SCREENED_PAIRS // n, _FEWEST_ANCHORS), 1)]
+    tied = np.tile(np.arange(n)[:, None], _PARTNERS * (n > _ALL_SCREENED))
+    starts, degrees = ties.indptr[:-1, None], np.diff(ties.indptr)
+    slots = starts + degrees[:, None] * np.arange(tied.shape[1]) // _PARTNERS
+    tied[degrees > 0] = ties.indices[slots[degrees > 0]]
     weights = np.asarray([] if space.signs is None else space.signs, dtype=np.float32)
     pieces = np.array_split(np.arange(n), 8)
-    screened = thread_map(lambda nodes: _least_stable(halves, nodes, anchors, weights), pieces)
+    screened = thread_map(
+        lambda nodes: _least_stable(halves, nodes, anchors, tied, weights), pieces
+    )
     partners, ratios, disagreement = map(np.concatenate, zip(*screened, strict=True))
     rhat = np.sqrt(1 + ratios)
 
@@ -131,7 +145,10 @@ def node_diagnostics(
 def _worst_entries(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The R-hats and ESSs of the entries of (chain, draw, entry) that a screen ranks worst."""
     halves = draws[:, : draws.shape[1] // 2 * 2].reshape(2 * len(draws), -1, draws.shape[2])
-    ratios = halves.mean(axis=1).var(axis=0) / (halves.var(axis=1).mean(axis=0) + 1e-300)
+    means, variances = np.array([(x.mean(0, float), x.var(0, float)) for x in halves]).swapaxes(
+        0, 1
+    )
+    ratios = means.var(axis=0) / (variances.mean(axis=0) + 1e-300)
     return rhat_and_ess(draws[..., np.argsort(-ratios)[: _FULLY_CHECKED // 4]].transpose(2, 0, 1))
 
 
@@ -149,8 +166,8 @@ def diagnose(
     `local` holds vectors that are as many as distances, and so are held to the distances' limits.
     """
     chains, length, n, _ = position.shape
-    if chains < 2 or length < 10:
-        problem = "R-hat needs at least 2 chains of 10 draws."
+    if chains < 2 or length < FEWEST_DRAWS:
+        problem = f"R-hat needs at least 2 chains of {FEWEST_DRAWS} draws."
         return Diagnosis([problem], np.full(n, np.nan), {"parameters": False, "map": False})
     problems, watched = [], {**parameters, "the log density": logp}
     rhats, sizes = rhat_and_ess(np.array(list(watched.values())))
@@ -170,12 +187,15 @@ def diagnose(
                 f"Among the {name}, R-hat is up to {rhats.max():.3f} and ESS down to "
                 f"{sizes.min():.0f} (needed: at most {MAX_NODE_RHAT}, at least {MIN_NODE_ESS})."
             )
-    rhats, sizes, disagreement = node_diagnostics(position, space, network.n_dyads)
+    rhats, sizes, disagreement = node_diagnostics(position, space, network)
     by_node = _shortfall(rhats, sizes, MAX_NODE_RHAT, MIN_NODE_ESS)
     worst["map"], failing = by_node.max(), np.flatnonzero(by_node > 1)
     # One wandering node spoils a distance of every other node, but they are not at fault.
     failing = failing[np.argsort(-disagreement[failing])]
     unstable = failing[~(disagreement[failing] < disagreement[failing].max(initial=0) / 3)].tolist()
+    # Each failing pair fails one of its nodes, so if those are few, the others' map holds.
+    if n > _ALL_SCREENED and 0 < len(failing) <= _FEW * n:
+        unstable, worst[REST_OF_MAP] = failing.tolist(), 1.0
     if unstable:
         names = [repr(network.nodes[i]) for i in unstable[:8]]
         problems.append(
@@ -184,7 +204,7 @@ def diagnose(
             f"{', ...' if len(unstable) > 8 else '.'}"
         )
     if divergent := divergent_share > MAX_DIVERGENT_SHARE:
-        problems.append(f"{divergent_share:.1%} of transitions diverged; raise `target_accept`.")
+        problems.append(f"{divergent_share:.1%} of transitions diverged.")
     trusted = {name: bool(x <= 1 and not divergent) for name, x in worst.items()}
     shortfall = min(max(shortfalls[-1], *worst.values()), MIN_ESS)  # No ESS is below one.
     return Diagnosis(problems, rhats, trusted, unstable, divergent, float(shortfall))

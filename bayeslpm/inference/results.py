@@ -61,12 +61,16 @@ def longest_block(lengths: list[int]) -> tuple[list[int], int]:
 def judge(
     posterior: Posterior, draws: Values, logp: np.ndarray, chains: int, divergent_share: float
 ) -> Diagnosis:
-    """The verdict on every variable, by what no motion and no relabelling changes.
+    """The verdict on every variable. `draws` are tidy, and run through each chain in turn."""
+    position = by_chain(draws, chains)[posterior.law.name]
+    described = posterior.likelihood.network, position, posterior.space, logp.reshape(chains, -1)
+    return diagnose(*described, *invariants(posterior, draws, chains), divergent_share)
 
-    `draws` are tidy, and run through each chain in turn.
-    """
+
+def invariants(posterior: Posterior, draws: Values, chains: int) -> tuple[Values, Values]:
+    """What no motion and no relabelling changes, beside the positions: scalars, and vectors."""
     chained, space, labels = by_chain(draws, chains), posterior.space, posterior.labels
-    position = chained.pop(posterior.law.name)
+    del chained[posterior.law.name]
     scalars, local = dict[str, np.ndarray](), dict[str, np.ndarray]()
     for name, x in chained.items():
         block = posterior.block(name)
@@ -86,9 +90,7 @@ def judge(
         else:
             entries = labels.get(block.dims[0], range(x.shape[2]))
             scalars |= {f"{name}[{entry}]": x[..., k] for k, entry in enumerate(entries)}
-    scalars = {name: x for name, x in scalars.items() if np.ptp(x) > 0}
-    network, logp = posterior.likelihood.network, logp.reshape(chains, -1)
-    return diagnose(network, position, space, logp, scalars, local, divergent_share)
+    return {name: x for name, x in scalars.items() if np.ptp(x) > 0}, local
 
 
 def as_json(report: Any) -> str:

@@ -14,6 +14,11 @@ from bayeslpm.spaces.space import Layouts
 FIRST_SHAKEN = 4  # Earlier attempts try the space's own layouts, which are most often right.
 
 
+def shaking(layout: np.ndarray, rng: np.random.Generator) -> float:
+    """The sd of noise that can lead to another mode."""
+    return rng.uniform(0.1, 0.6) * layout.std()
+
+
 class Starts:
     """Attempts differ in the space's layout and in added noise. Ties are about `reach` long."""
 
@@ -33,19 +38,17 @@ class Starts:
     def _layouts(self) -> Layouts:
         return self.posterior.space.layouts(self.network, self.reach)
 
+    def layout(self, attempt: int, rng: np.random.Generator) -> np.ndarray:
+        layout = self._layouts(attempt, rng)
+        noise = 0.05 * self.reach if attempt < FIRST_SHAKEN else shaking(layout, rng)
+        least = 1e-3 * self.posterior.likelihood.position_scale.unit
+        return layout + rng.normal(0, noise + least, layout.shape)
+
     def values(
         self, attempt: int, rng: np.random.Generator, layout: np.ndarray | None = None
     ) -> dict[str, np.ndarray]:
         """Natural values for the variables of the model, around `layout` if there is one."""
-        if layout is None:
-            layout = self._layouts(attempt, rng)
-            noise = (
-                0.05 * self.reach
-                if attempt < FIRST_SHAKEN
-                else rng.uniform(0.1, 0.6) * layout.std()
-            )
-            least = 1e-3 * self.posterior.likelihood.position_scale.unit
-            layout = layout + rng.normal(0, noise + least, layout.shape)
+        layout = self.layout(attempt, rng) if layout is None else layout
         values = self.typical | self.posterior.law.start(layout, rng)
         for likelihood in self.posterior.likelihoods:
             values |= likelihood.start(self.network, rng)

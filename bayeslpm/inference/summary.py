@@ -1,4 +1,4 @@
-"""A table of the variables that do not belong to single nodes."""
+"""A fit in brief: a table of the variables that are not by node, and what was approximated."""
 
 from itertools import product
 from typing import Any
@@ -8,8 +8,32 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayeslpm.inference.optimise.search import TUNED
+
 # ArviZ's usual decimals, and the digits that a small sd keeps.
 _DEFAULT_DECIMALS, _DIGITS_OF_SD = 3, 2
+
+
+def describe_fit(report: dict[str, Any]) -> list[str]:
+    """A sentence for each way in which the result is not the exact posterior or its mode."""
+    lines = []
+    if report.get("approximate"):
+        lines.append(
+            "Pairs without ties were sampled, which moves a coordinate by about "
+            f"{report['position_error']:.2g}."
+        )
+    if report.get("scales") == TUNED:
+        lines.append("The variances were tuned to predict ties, and are not estimates.")
+    if report["method"] == "langevin" and "bias" not in report:
+        lines.append("The draws are approximate, and too few to measure their bias.")
+    elif report["method"] == "langevin":
+        spread, error = (100 * (x or 0) for x in report["spread_bias"])
+        sizes = [f"{abs(spread):.1f} ± {error:.1f}% in the distances' sds"]
+        if report["bias"]:
+            name, (gap, error) = max(report["bias"].items(), key=lambda x: abs(x[1][0]))
+            sizes.append(f"at most {abs(gap):.2f} ± {error or 0:.2f} sds in a parameter ({name})")
+        lines.append(f"The draws are approximate. Their bias is about {', and '.join(sizes)}.")
+    return lines
 
 
 def summarise(

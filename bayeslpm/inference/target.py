@@ -18,7 +18,6 @@ from bayeslpm.priors import Values
 
 type Tables = Sequence[PairTable]
 
-MOST_DYADS = 200_000_000  # That NUTS takes. A first round then needs hours on every core.
 # Past this many dyads, Python's overhead is small beside the kernel's time.
 _LARGEST_COMPILED = 3_000_000
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from bayeslpm.inference.diagnostics import Diagnosis
+from bayeslpm.inference.diagnostics import REST_OF_MAP, Diagnosis
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import with_fixed
+from bayeslpm.likelihood.evaluator import Evaluator
 from bayeslpm.priors import Values
 
 # Chains agree on probabilities if, for this share of them, their means lie this close together.
@@ -27,13 +28,14 @@ def verdict(
     else:
         trusted["predictions"] = _agree(_predictions(posterior, draws), chains)
         if clustered:
-            trusted["memberships"] = _agree(
-                np.array(list(posterior.law.memberships(draws))), chains
-            )
+            law, spacing = posterior.law, -(-posterior.shape[0] // (2 * _PAIRS))
+            shares = law.memberships(draws | {law.name: draws[law.name][:, ::spacing]})
+            trusted["memberships"] = _agree(np.array(list(shares)), chains)
     report = diagnosis.report | {"trusted": trusted}
     if diagnosis.problems:
+        names = {"map": "whole map"} if REST_OF_MAP in trusted else {}
         good, bad = (
-            [f"the {name}" for name, x in trusted.items() if x == wanted]
+            [f"the {names.get(name, name)}" for name, x in trusted.items() if x == wanted]
             for wanted in (True, False)
         )
         sentences = [f"The chains agree on {_listed(good, 'and')}."] if good else []
@@ -47,12 +49,17 @@ def _listed(names: list[str], conjunction: str) -> str:
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
-def _predictions(posterior: Posterior, draws: Values) -> np.ndarray:
-    """Expected values by (draw, pair), in the data's unit or, if that is larger, their own."""
+def typical_pairs(posterior: Posterior) -> np.ndarray:
+    """Some ties, and about as many other pairs."""
     likelihood, rng = posterior.likelihood, np.random.default_rng(0)
     kinds = likelihood.network.edges, likelihood.design.probe_pairs()
-    pairs = np.concatenate([rng.permutation(x)[:_PAIRS] for x in kinds])
-    means = likelihood.pointwise("mean", likelihood.arrays(draws), pairs)
+    return np.concatenate([rng.permutation(x)[:_PAIRS] for x in kinds])
+
+
+def _predictions(posterior: Posterior, draws: Values) -> np.ndarray:
+    """Expected values by (draw, pair), in the data's unit or, if that is larger, their own."""
+    likelihood = posterior.likelihood
+    means = Evaluator(likelihood, draws)("mean", typical_pairs(posterior))
     return means / np.maximum(
         likelihood.scale.unit, np.abs(means.mean(axis=0)) * likelihood.family.sparse
     )

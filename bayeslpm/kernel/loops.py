@@ -21,6 +21,7 @@ from bayeslpm.runtime.parallel import cores_allowed, thread_map
 
 # Flags. Unless a table of whole rows is WEIGHTED, every weight in it is one.
 EVERY_PAIR, UPPER_TRIANGLE, LISTED_ONLY, WEIGHTED = 0, 1, 2, 4
+DELEGATED = 8  # To another loop. `starts` holds its address, and that of its data.
 _BATCH = 256
 _TABLE_TYPES = (np.int32, np.int32, np.int64, np.int32, np.float64, np.int64)
 
@@ -65,7 +66,7 @@ def describe(kernel: Kernel, table: PairTable) -> np.ndarray:
 
 
 @inlined
-def _tables(n_rows: int, length: int) -> np.ndarray:
+def strip_table(n_rows: int, length: int) -> np.ndarray:
     """A strip's columns and outputs. Rows a multiple of 4 KiB apart would fight over the cache."""
     length += PADDING
     return np.zeros((n_rows, length + (48 - length) % 512))
@@ -98,7 +99,7 @@ def _sum_rows(
     (directions, per_tie, _), n_features = values.shape, features.shape[1]
     n_inputs, triangle = n_features + directions * per_tie, chunks[0] & UPPER_TRIANGLE
     first_row, last_row = chunks[chunk + 1], chunks[chunk + 2]
-    work = _tables(n_inputs + n_free, len(columns))
+    work = strip_table(n_inputs + n_free, len(columns))
     singles = carray(pointer(work.ctypes.data), work.shape, np.float32)
     outputs = work.ctypes.data + n_inputs * work.shape[1] * (4 if single else 8)
     for j in range(first_row if triangle else 0, len(columns)):
@@ -149,7 +150,7 @@ def _sum_listed(
     rows, _, starts, entries, values, chunks = table
     (directions, per_tie, _), n_features = values.shape, features.shape[1]
     n_inputs, first_sum = n_features + directions * per_tie, len(sums) - n_free
-    work = _tables(n_inputs + n_free, _BATCH)
+    work = strip_table(n_inputs + n_free, _BATCH)
     outputs = work.ctypes.data + n_inputs * work.shape[1] * 8
     for r in range(chunks[chunk + 1], chunks[chunk + 2]):
         for k in range(n_features):
@@ -203,7 +204,14 @@ def _add_chunk(
             np.zeros((n, n_free)),
             np.zeros(1 + n_parameters + n_free),
         )
-        if only_listed:
+        if table.chunks[0] & DELEGATED:
+            arrays = np.empty((4, 3), np.int64)
+            arrays[0, 0], arrays[0, 1], arrays[0, 2] = features.ctypes.data, n, n_features
+            arrays[1, 0], arrays[1, 1] = scalars.ctypes.data, len(scalars)
+            arrays[2, 0], arrays[2, 1], arrays[2, 2] = by_node.ctypes.data, n, n_free
+            arrays[3, 0], arrays[3, 1] = sums.ctypes.data, len(sums)
+            call(0, table.starts[0], (table.starts[1], strip, np.int64(attempt == 0), arrays))
+        elif only_listed:
             _sum_listed(strip, features, scalars, table, chunk, by_node, sums, n_free)
         else:
             _sum_rows(strip, attempt == 0, features, scalars, table, chunk, by_node, sums, n_free)
@@ -278,7 +286,7 @@ def map_pairs(
     """A strip's one output at each pair, for each draw of `features` and `parameters`."""
     n_draws, _, n_features = features.shape
     result, n_inputs = np.zeros((n_draws, len(pairs))), n_features + len(values)
-    work, scalars = _tables(n_inputs + 1, _BATCH), np.zeros(n_features + parameters.shape[1])
+    work, scalars = strip_table(n_inputs + 1, _BATCH), np.zeros(n_features + parameters.shape[1])
     outputs = work.ctypes.data + n_inputs * work.shape[1] * 8
     for draw in range(n_draws):
         for k in range(parameters.shape[1]):

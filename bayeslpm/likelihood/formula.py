@@ -127,8 +127,9 @@ class PairFormula:
     def _log_kernel(self, guarded: bool) -> Variable:
         """The weighted sum over the pair's ties."""
         if self.family.dependent:
-            value = self._log_pair([tie.weight for tie in self.ties])
-            return pt.switch(self._any_weight, value, 0.0)
+            value = self._log_pair([pt.switch(tie.weight, 1.0, 0.0) for tie in self.ties])
+            weight = pt.maximum(*(tie.weight for tie in self.ties))
+            return pt.switch(weight, weight * value, 0.0)
         parts = [
             tie.weight * self.family.log_kernel(tie.eta, tie.y, tie.values) for tie in self.ties
         ]
@@ -257,7 +258,10 @@ class PairFormula:
         return log_probability_in(tie.eta) if self.family.logistic else None
 
     def _fast(self, free: Collection[str]) -> Results:
-        """For weights of 0 or 1. A Bernoulli tie is y · lead - log(1 + odds): no logarithm."""
+        """A Bernoulli tie is y · lead - log(1 + odds): no logarithm.
+
+        Other weights than 0 and 1 need y = 0, and the value holds while weight · odds is small.
+        """
         if not self.family.logistic:
             value = self._log_kernel(guarded=False)
             return self._results(
@@ -267,8 +271,8 @@ class PairFormula:
         for tie in self.ties:
             lead, odds = self._log_k(tie), exp_of(tie.eta)
             if lead is None:
-                lead, odds = tie.eta, tie.weight * odds
-                slope = tie.y - odds / (odds + 1)
+                lead, odds, total = tie.eta, tie.weight * odds, odds + 1
+                slope = tie.y - odds / total
             else:
                 odds = (tie.weight - tie.y) * odds
                 slope = tie.y - odds

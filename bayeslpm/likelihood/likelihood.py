@@ -298,11 +298,11 @@ class Likelihood:
             inputs |= {x: features[:, k][index] for k, x in enumerate(end)}
         return inputs
 
-    def arrays(self, draws: Values) -> Arrays:
+    def arrays(self, draws: Values, nodes: np.ndarray | slice = slice(None)) -> Arrays:
         """The loops' (draw, node, feature) and (draw, parameter) arrays."""
-        position, attributes = draws["position"], self.design.attributes
+        position, attributes = draws["position"][:, nodes], self.design.attributes[nodes]
         attributes = np.broadcast_to(attributes, (len(position), *attributes.shape))
-        effects = [draws[name][..., None] for name in self.effects]
+        effects = [draws[name][:, nodes, None] for name in self.effects]
         values = {
             name: draws.get(name + self.suffix, self.parameters.get(name)) for name in self.sizes
         }
@@ -313,9 +313,8 @@ class Likelihood:
             columns.append(
                 np.broadcast_to(values[name], (len(position), size) if size else len(position))
             )
-        return np.ascontiguousarray(
-            np.concatenate([position, *effects, attributes], axis=2)
-        ), np.column_stack(columns)
+        features = np.concatenate([position, *effects, attributes], axis=2)
+        return np.ascontiguousarray(features, dtype=np.float64), np.column_stack(columns)
 
     def arrays_at(self, point: Values) -> Arrays:
         """`arrays` of one draw."""
@@ -332,13 +331,22 @@ class Likelihood:
         return float(point[COEFFICIENT] @ offsets) if self.coefficients else 0.0
 
     def pointwise(
-        self, quantity: str, arrays: Arrays, pairs: np.ndarray, y: np.ndarray | float = 0.0
+        self,
+        quantity: str,
+        arrays: Arrays,
+        pairs: np.ndarray,
+        y: np.ndarray | float = 0.0,
+        rows: np.ndarray | None = None,
     ) -> np.ndarray:
-        """`eta`, `mean` or `log_probability` of `y`, as (draw, pair). Sorted pairs run fastest."""
+        """`eta`, `mean` or `log_probability` of `y`, as (draw, pair). Sorted pairs run fastest.
+
+        If `arrays` hold only some nodes, `rows` says where each of `pairs` lies in them.
+        """
         address, values = self.formula.pointwise(quantity).address, self.design.tie_values(pairs, y)
         if self.family.dependent:
             values = np.concatenate([values, self.design.observed_values(pairs[:, ::-1])])
-        return map_pairs(address, *arrays, np.array(pairs, dtype=np.int32, order="C"), values)
+        rows = np.array(pairs if rows is None else rows, dtype=np.int32, order="C")
+        return map_pairs(address, *arrays, rows, values)
 
     def information(self, point: Values, table: PairTable | None = None) -> np.ndarray:
         """How sharply the data pin each node's coordinates and effects, the others held fixed."""

@@ -4,7 +4,6 @@ Each node walks a k-d tree. A box whose pairs are all unlikely is crossed by exp
 the rate of its likeliest pair, and the pairs hit are then thinned to their own chance.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +11,11 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from bayeslpm.data.network import Network
+from bayeslpm.kernel.envelope import squared_distances, step_of
 from bayeslpm.likelihood.curve import LinkCurve
 from bayeslpm.runtime.compiling import jit
 
 _LEAF = 8
-# The leading bits of a squared distance index the table of odds: 32 steps to each doubling.
-_SHIFT = 47
 
 
 class PairSample(NamedTuple):
@@ -43,8 +41,9 @@ def odds_envelope(curve: LinkCurve, shift: float = 0.0) -> np.ndarray:
 
     `shift` is added to the log odds.
     """
-    squared = (np.arange(2047 << (52 - _SHIFT), dtype=np.int64) << _SHIFT).view(np.float64)
-    log_odds = np.nan_to_num(curve.log_odds(np.sqrt(squared)) + shift, nan=-np.inf, neginf=-np.inf)
+    log_odds = np.nan_to_num(
+        curve.log_odds(np.sqrt(squared_distances())) + shift, nan=-np.inf, neginf=-np.inf
+    )
     return np.maximum.accumulate(np.exp(log_odds.clip(max=100))[::-1])[::-1].copy()
 
 
@@ -113,11 +112,6 @@ def _boxes(points: np.ndarray, pulls: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return spans, corners, strongest
 
 
-@partial(jit, inline="always")
-def _step(squared: float) -> int:
-    return np.uint64(np.float64(squared).view(np.uint64) >> np.uint64(_SHIFT))  # type: ignore
-
-
 @jit
 def _walk(
     rng: np.random.Generator,
@@ -152,7 +146,7 @@ def _walk(
             for k in range(points.shape[1]):
                 x = position[i, k]
                 nearest += max(corners[box, k, 0] - x, x - corners[box, k, 1], 0.0) ** 2
-            rate = envelope[_step(nearest)] * sending[i] * strongest[box]
+            rate = envelope[step_of(nearest)] * sending[i] * strongest[box]
             if rate * (end - slot) > 2 and 2 * box < len(spans):
                 stack[depth], stack[depth + 1] = 2 * box + 1, 2 * box
                 depth += 2
@@ -167,7 +161,7 @@ def _walk(
                 squared = 0.0
                 for k in range(points.shape[1]):
                     squared += (position[i, k] - points[slot, k]) ** 2
-                odds = envelope[_step(squared)] * sending[i] * pulls[slot]
+                odds = envelope[step_of(squared)] * sending[i] * pulls[slot]
                 chance, hit = odds / (1 + odds), -np.expm1(-rate) if rate < 0.5 else 1.0
                 if rng.random() * hit < chance and barred[columns[slot]] != i:
                     found[size], found_chances[size] = columns[slot], chance

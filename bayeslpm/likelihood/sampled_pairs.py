@@ -27,6 +27,26 @@ def usual_size(network: Network) -> float:
     return max(BOOST * network.n_edges, _PAIRS_TO_A_NODE * network.n_nodes)
 
 
+def budgeted_sampler(
+    likelihood: Likelihood,
+    values: Values,
+    rng: np.random.Generator,
+    fineness: float,
+    excluded: sparse.csr_array | None = None,
+) -> PairSampler:
+    """Draws at most about `usual_size` pairs, the likeliest most surely."""
+    network, curve = likelihood.network, LinkCurve(likelihood.link, values)
+    budget = usual_size(network)
+    boost = fineness * budget / max(network.n_edges, 1)
+    envelope = boost * odds_envelope(curve, likelihood.mean_covariate_effect(values))
+    sampler = PairSampler(
+        network, values["position"], envelope, likelihood.by_end(values), excluded
+    )
+    while (expected := sampler.expected_size(rng)) > budget:
+        envelope *= 0.8 * budget / expected
+    return sampler
+
+
 class SampledPairs:
     """Tables whose sum estimates the exact log-likelihood without bias, near a given point."""
 
@@ -40,17 +60,8 @@ class SampledPairs:
 
     def table(self, values: Values, rng: np.random.Generator, fineness: float = 1) -> PairTable:
         """`fineness` multiplies the sampling odds, as far as the budget of pairs allows."""
-        likelihood, listed = self.likelihood, self._listed
-        budget = usual_size(likelihood.network)
-        boost = fineness * budget / max(likelihood.network.n_edges, 1)
-        curve = LinkCurve(likelihood.link, values)
-        envelope = boost * odds_envelope(curve, likelihood.mean_covariate_effect(values))
-        effects = likelihood.by_end(values)
-        sampler = PairSampler(
-            likelihood.network, values["position"], envelope, effects, self._excluded
-        )
-        while (expected := sampler.expected_size(rng)) > budget:
-            envelope *= 0.8 * budget / expected
+        listed = self._listed
+        sampler = budgeted_sampler(self.likelihood, values, rng, fineness, self._excluded)
         samples = list(thread_map(lambda block: sampler.sample(*block), sampler.blocks(rng)))
         parts: list[PairTable | PairSample] = [listed, *samples]
         lengths = np.concatenate([np.diff(part.starts) for part in parts])

@@ -43,7 +43,7 @@ def link(fit: Fit, *, ax: Axes | None = None) -> Axes:
         ]
         return pd.DataFrame([total / np.where(count > 0, count, np.nan) for total, count in sums])
 
-    fitted, centres = binned(likelihood.pointwise("mean", fit.arrays(100), pairs)), binned(x).mean()
+    fitted, centres = binned(fit.evaluator(100)("mean", pairs)), binned(x).mean()
     ax = one_panel(ax)
     if not fit.is_point_estimate:
         ax.fill_between(

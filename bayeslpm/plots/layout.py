@@ -38,7 +38,7 @@ def positions(
     >>> ax = lpm.plots.positions(lpm.Model(nx.karate_club_graph()).find_map(), color="club")
     """
     network, ax = fit.network, one_panel(ax, (7, 6))
-    draws, names = _view(fit, fit.draws(1000)["position"], dims)
+    draws, names = _view(fit, fit.some_draws()["position"], dims)
     mean = _view(fit, fit.positions.to_numpy()[None], dims)[0][0]
     if fit.model.dim == 1:
         draws[..., 1] = mean[:, 1] = mean[:, 0].argsort().argsort()
@@ -52,6 +52,7 @@ def positions(
     if labels is not False:
         _draw_labels(ax, network, mean, everyone=bool(labels) or network.n_nodes <= _MOST_LABELS)
     title = "Point estimate" if fit.is_point_estimate else "Posterior means"
+    title += ", tuned for prediction" * fit.is_tuned
     title += ", with 50% regions" * (uncertainty and not fit.is_point_estimate)
     ax.set_title(title + " (not converged)" * (not fit.converged))
     return ax
@@ -66,7 +67,7 @@ def chains(fit: Fit, *, ax: Any = None) -> np.ndarray:
     """
     if fit.is_point_estimate:
         raise ValueError("A point estimate has no chains; use model.sample().")
-    means, _ = _view(fit, fit.idata["posterior"]["position"].values.mean(axis=1), None)
+    means, _ = _view(fit, fit.idata["posterior"]["position"].values.mean(axis=1, dtype=float), None)
     if fit.model.dim == 1:
         means[..., 1] = means[..., 0].mean(axis=0).argsort().argsort()
     colours = mpl.colors.to_rgba_array(np.where(fit.nodes["unstable"], RED, BLUE).tolist())

@@ -18,6 +18,7 @@ from bayeslpm.priors import Parameter, Prior, Values, create
 from bayeslpm.runtime.limits import require_count
 
 _BY_CLUSTER = ("cluster_weight", "cluster_mean", "cluster_variance")
+_MOST_NODES = 2000  # That clusters are matched by. A cluster of 1% has twenty of them.
 
 
 @dataclass(frozen=True, repr=False)
@@ -121,7 +122,8 @@ class Mixture(PositionLaw):
     def relabel(self, draws: Values) -> dict[str, np.ndarray]:
         """Order each draw's clusters to agree best with the mean memberships, largest first."""
         count = len(draws["position"])
-        probabilities = [x.astype(np.float32) for x in self.memberships(draws)]
+        some = draws[self.name][:, :: -(-draws[self.name].shape[1] // _MOST_NODES)]
+        probabilities = [x.astype(np.float32) for x in self.memberships({**draws, self.name: some})]
         reference: Any = max(
             probabilities, key=lambda x: np.sort(x.max(axis=0))[0] + x.max(axis=1).mean()
         )

@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
+from scipy.spatial import KDTree
 from scipy.special import softmax
 
 from bayeslpm.inference.posterior import Posterior
+from bayeslpm.likelihood.sampled_pairs import can_approximate
 from bayeslpm.positions.node_law import NodeLaw
 from bayeslpm.priors import Values
 from bayeslpm.spaces.alignment import Motion
 
-_PARTICLES, _MOVES = 400, 6
-_DRAWS = 40
+_PARTICLES, _FEWEST_PARTICLES, _MOVES = 400, 50, 6
+DRAWS = 40
+# Of many absent ties, the r-th nearest is weighed with the chance `_NEAREST` / r.
+_NEAREST, _MOST_WEIGHED = 400, 2000
 
 type Ties = Mapping[Hashable, float] | list[Hashable]
 
@@ -93,17 +97,23 @@ class Newcomer:
             raise ValueError(f"{family!r} needs each tie's value to be {family.valid}.")
         return family.response(values)
 
-    def _at(self, quantity: str, values: Values, particles: np.ndarray, seen: Any) -> np.ndarray:
-        """A quantity of each chosen dyad, as (particle, dyad)."""
-        likelihood, n, pairs = self.likelihood, self.likelihood.network.n_nodes, self.pairs[seen]
+    def _evaluator(
+        self, quantity: str, values: Values, chosen: np.ndarray
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """From particles to a quantity of each `chosen` dyad, as (particle, dyad)."""
+        likelihood, n, pairs = self.likelihood, self.likelihood.network.n_nodes, self.pairs[chosen]
         features, parameters = likelihood.arrays_at(values)
-        new = np.column_stack([particles, np.tile(self.attributes, (len(particles), 1))])
-        all_pairs = np.where(pairs == n, n + np.arange(len(new))[:, None, None], pairs)
-        arrays = np.concatenate([features, new[None]], axis=1), parameters
-        y = np.tile(np.nan_to_num(self.y[seen]), len(new))
-        return likelihood.pointwise(quantity, arrays, all_pairs.reshape(-1, 2), y).reshape(
-            len(new), -1
-        )
+        features, y = features[:, pairs.min(axis=1)], np.nan_to_num(self.y[chosen])
+
+        def evaluate(particles: np.ndarray) -> np.ndarray:
+            new = np.column_stack([particles, np.tile(self.attributes, (len(particles), 1))])
+            own, others = len(pairs) + np.arange(len(new)), np.arange(len(pairs))
+            rows = np.where(pairs == n, own[:, None, None], others[:, None]).reshape(-1, 2)
+            arrays = np.concatenate([features, new[None]], axis=1), parameters
+            results = likelihood.pointwise(quantity, arrays, rows, np.tile(y, len(new)))
+            return results.reshape(len(new), -1)
+
+        return evaluate
 
     def _laws(self, count: int) -> list[tuple[NodeLaw, tuple[int, ...]]]:
         """Each law, with the shape of its part of `count` particles."""
@@ -118,9 +128,19 @@ class Newcomer:
             [f(y) for f, y in zip(parts, [x[:, :dim], *x[:, dim:].T], strict=True)], axis=0
         )
 
-    def _log_likelihood(self, values: Values, particles: np.ndarray) -> np.ndarray:
-        terms = self._at("log_probability", values, particles, ~np.isnan(self.y))
-        return np.nan_to_num(terms.sum(axis=1), nan=-1e300, neginf=-1e300)
+    def _log_likelihood(
+        self, values: Values, rng: np.random.Generator
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        chances = np.where(np.isnan(self.y), 0.0, 1.0)
+        absent, others = np.flatnonzero(self.y == 0), self.pairs.min(axis=1)
+        tied = others[np.nan_to_num(self.y) != 0]
+        if len(absent) > _MOST_WEIGHED and len(tied) and can_approximate(self.likelihood):
+            position = values[self.posterior.law.name]
+            gaps, _ = KDTree(position[tied]).query(position[others[absent]])
+            chances[absent[np.argsort(gaps)]] = _NEAREST / np.arange(len(absent)).clip(_NEAREST)
+        chosen = np.flatnonzero(rng.random(len(chances)) < chances)
+        terms, weights = self._evaluator("log_probability", values, chosen), 1 / chances[chosen]
+        return lambda x: np.nan_to_num(terms(x) @ weights, nan=-1e300, neginf=-1e300)
 
     def sample(self, values: Values, count: int, rng: np.random.Generator) -> np.ndarray:
         """Tempered sequential Monte Carlo from the prior, given one draw of the fitted model."""
@@ -128,7 +148,8 @@ class Newcomer:
             [law.draw(rng, shape, values) for law, shape in self._laws(count)]
         )
         log_prior, heat = self._log_prior(values, count), 0.0
-        scores = self._log_likelihood(values, particles)
+        log_likelihood = self._log_likelihood(values, rng)
+        scores = log_likelihood(particles)
         while heat < 1:
             step = _next_step(scores, 1 - heat)
             chosen = rng.choice(count, count, p=softmax(step * scores))
@@ -141,7 +162,7 @@ class Newcomer:
                 jumps = rng.permutation(particles) - rng.permutation(particles)
                 jumps += 0.01 * particles.std(axis=0) * rng.standard_normal(jumps.shape)
                 proposed = particles + jumps * rng.uniform(0, 2, (count, 1)) / jumps.shape[1] ** 0.5
-                proposed_scores = self._log_likelihood(values, proposed)
+                proposed_scores = log_likelihood(proposed)
                 gain = log_prior(proposed) - log_prior(particles)
                 accepted = -rng.exponential(size=count) < gain + heat * (proposed_scores - scores)
                 particles[accepted], scores[accepted] = (
@@ -153,14 +174,15 @@ class Newcomer:
     def place(self, draws: Values, motion: Motion, rng: np.random.Generator) -> Placement:
         """`draws` are in the model's frame, and `motion` aligns them."""
         total, positions, means = len(draws[self.posterior.law.name]), [], []
-        chosen = np.unique(np.linspace(0, total - 1, _DRAWS).astype(int))
-        for s in chosen:
+        for s in range(total):
             values = {name: x[s] for name, x in draws.items()}
-            particles = self.sample(values, max(50, _PARTICLES // len(chosen)), rng)
+            particles = self.sample(values, max(_FEWEST_PARTICLES, _PARTICLES // total), rng)
             positions.append(
                 particles[:, : self.likelihood.dim] @ motion.matrix[s] + motion.shift[s]
             )
-            means.append(self._at("mean", values, particles, slice(None)).mean(axis=0))
+            mean = self._evaluator("mean", values, np.arange(len(self.y)))
+            batches = np.array_split(particles, -(-len(particles) // _FEWEST_PARTICLES))
+            means.append(np.sum([mean(x).sum(axis=0) for x in batches], axis=0) / len(particles))
         index = self.likelihood.network.index[self.partners]
         series = [pd.Series(x, index) for x in np.mean(means, axis=0).reshape(-1, len(index))]
         return Placement(np.concatenate(positions), series[0], series[1] if series[1:] else None)

@@ -136,10 +136,16 @@ def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator
 def run_jobs[T, R](
     function: Callable[[T], R], items: Iterable[T], executor: Executor | None, threads: bool = False
 ) -> list[R]:
+    return list(each_job(function, items, executor, threads))
+
+
+def each_job[T, R](
+    function: Callable[[T], R], items: Iterable[T], executor: Executor | None, threads: bool = False
+) -> Iterator[R]:
     """Apply a picklable function to each item: on the executor if given, and otherwise here."""
     if executor is not None:
-        return list(_results(function, list(items), executor))
-    return list(thread_map(function, items) if threads else map(function, items))
+        return _results(function, list(items), executor)
+    return thread_map(function, items) if threads else map(function, items)
 
 
 def update_each[T](function: Callable[[T], T], items: list[T], executor: Executor | None) -> None:

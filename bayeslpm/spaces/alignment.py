@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 _STARTS, _MOST_ROUNDS, _MOST_VALUES = 6, 50, 70_000
+_MOST_NODES = 2000  # That align a draw. They fix its motion to a fiftieth of one node's sd.
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,13 @@ class Motion:
     shift: np.ndarray
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return x @ self.matrix + self.shift[..., None, :]
+        moved = x @ self.matrix.astype(x.dtype)
+        moved += self.shift[..., None, :]
+        return moved
 
     def undo(self, x: np.ndarray) -> np.ndarray:
-        return (x - self.shift[..., None, :]) @ np.linalg.inv(self.matrix)
+        inverse = np.linalg.inv(self.matrix)
+        return Motion(inverse, -(self.shift[..., None, :] @ inverse)[..., 0, :])(x)
 
 
 def best_rotation(cross: np.ndarray, positive: int | None = None) -> np.ndarray:
@@ -78,7 +82,7 @@ def canonical_map(second_moment: np.ndarray, positive: int) -> tuple[np.ndarray,
 
 def align_draws(draws: np.ndarray, translate: bool, positive: int) -> Motion:
     """Generalised Procrustes for (draw, node, dim): each draw is moved onto the mean of all."""
-    dim = draws.shape[-1]
+    dim, draws = draws.shape[-1], draws[:, :: -(-draws.shape[1] // _MOST_NODES)].astype(float)
     prior_map = np.eye(dim)
     if 0 < positive < dim:
         prior_map, _ = canonical_map(draws.mT @ draws / draws.shape[1], positive)

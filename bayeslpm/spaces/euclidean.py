@@ -9,12 +9,13 @@ from scipy.sparse.csgraph import connected_components
 from bayeslpm.data.network import Network
 from bayeslpm.data.walks import hops_from, neighbour_medians, shared_partners
 from bayeslpm.spaces.alignment import Motion, align_draws
-from bayeslpm.spaces.space import Layouts, Space
+from bayeslpm.spaces.space import SAFEST, Layouts, Space
 
 _PIVOTS = 80
 # Past this mean degree nearly every tie closes a triangle, and counting them is slow.
 _DENSE_DEGREE = 200
 _COMPONENTS_LAID_OUT = 30
+_SHORT_CUTS = 0.75  # Ties that shorten geodesics by less than this factor do not fold a layout.
 
 
 class Euclidean(Space):
@@ -51,7 +52,17 @@ class _GeodesicLayouts:
         spans = [np.bincount(_components(x)).max() for x in (backbone, self.adjacency)]
         return backbone if spans[0] > 0.8 * spans[1] else self.adjacency
 
+    @cached_property
+    def has_short_cuts(self) -> bool:
+        """Without them all ties serve better, as the backbone leaves out a layout's sparse edge."""
+        hub = int(self.network.degrees.argmax())
+        direct, around = (
+            hops_from(x.indptr, x.indices, hub) for x in (self.adjacency, self.backbone)
+        )
+        return bool(direct[around > 0].sum() < _SHORT_CUTS * around[around > 0].sum())
+
     def __call__(self, attempt: int, rng: np.random.Generator) -> np.ndarray:
+        attempt = int(not self.has_short_cuts) if attempt == SAFEST else attempt
         graph, dim = self.adjacency if attempt % 2 else self.backbone, self.dim
         labels = _components(self.adjacency)
         sizes = np.bincount(labels)

@@ -11,6 +11,8 @@ from bayeslpm.spaces.alignment import Motion
 
 type Layouts = Callable[[int, np.random.Generator], np.ndarray]
 
+SAFEST = -1  # The attempt for a chain that gets no second.
+
 
 @dataclass(frozen=True)
 class Space:

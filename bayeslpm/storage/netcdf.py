@@ -75,7 +75,7 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
     # HDF5 crashes the process when one of its writes fails, so it only ever writes to memory.
     tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf")
     with replacing(path) as temporary:
-        temporary.write_bytes(content.getvalue())
+        temporary.write_bytes(content.getbuffer())
 
 
 def _checksums(tree: xr.DataTree) -> dict[str, int]:
@@ -87,9 +87,12 @@ def _checksums(tree: xr.DataTree) -> dict[str, int]:
     for name, group in tree.children.items():
         for key, x in group.variables.items():
             if x.dtype.kind in "biuf":
-                doubles = np.array(x.values, "<f8", order="C")
-                doubles[np.isnan(doubles)] = np.nan  # netCDF does not keep a NaN's bits.
-                sums[f"{name}/{key}"] = zlib.crc32(doubles)
+                total = 0
+                for part in np.array_split(x.values.ravel(), 1 + x.size // 10**6):
+                    doubles = part.astype("<f8")
+                    doubles[np.isnan(doubles)] = np.nan  # netCDF does not keep a NaN's bits.
+                    total = zlib.crc32(doubles, total)
+                sums[f"{name}/{key}"] = total
     return sums
 
 

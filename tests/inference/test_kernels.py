@@ -50,6 +50,7 @@ def uneven_geometry():
         whitening=np.array([whitening, np.linalg.inv(whitening)]),
         effects=np.array([4, 5]),
         drag=np.array([[0.3, -0.2, 0.0], [0.1, 0.4, 0.0]]),
+        shear=np.array([[2.0, 0.1], [1.0, -0.1]]),
     )
 
 
@@ -110,17 +111,19 @@ def test_an_exception_in_the_density_is_raised_as_itself():
         nuts_draws(lambda x: 1 / 0, 1)
 
 
-def test_the_fitted_coordinates_are_exact():
+@pytest.mark.parametrize("dim", [2, 4])
+def test_the_fitted_coordinates_are_exact(dim):
     model, rng = (
-        lpm.Model(attributed(), covariates=[covariates.Sum("age")], sociality=True),
+        lpm.Model(attributed(), dim, covariates=[covariates.Sum("age")], sociality=True),
         np.random.default_rng(0),
     )
     target = Target(model.posterior, closed=False)
     points = target.point(target.starts.values(0, rng)) + rng.normal(
         0, 0.3, (20, target.density.size)
     )
-    geometry = fit_geometry(target, target.density, points)
+    geometry = fit_geometry(target, lambda _: target.density.c_function(), points)
     evaluate = in_coordinates(geometry, target.density.c_function())
+    assert geometry.shear.any() == (dim > 3)
     y = from_model(geometry, points[0], noise := rng.normal(size=2))
     numeric = [(evaluate(y + h)[0] - evaluate(y - h)[0]) / 2e-6 for h in 1e-6 * np.eye(len(y))]
     np.testing.assert_allclose(evaluate(y)[1], numeric, rtol=1e-4, atol=1e-4)

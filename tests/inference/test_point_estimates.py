@@ -25,8 +25,45 @@ def test_map_does_not_collapse(name, dim, request):
     ratio = mode.draws()["position_variance"][0] / draws.draws()["position_variance"].mean()
     print(name, dim, ratio)
     assert mode.converged
-    assert 0.5 < ratio < 2
+    assert 0.8 < ratio < 1.25
     assert mode.positions.var().mean() > 0.5
+
+
+def weak(seed):
+    options = {"link": links.Logistic(-2), "positions": positions.Gaussian(4)}
+    return lpm.simulate(300, **options, random_seed=seed).network
+
+
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_the_variance_of_a_weak_network_is_its_posterior_mean(seed):
+    model = lpm.Model(weak(seed))
+    mode, exact = model.find_map(random_seed=1), model.sample(progressbar=False, random_seed=1)
+    draws = exact.draws()["position_variance"]
+    assert mode.converged and exact.converged and not mode.is_tuned
+    assert abs(mode.draws()["position_variance"][0] - draws.mean()) < draws.std()
+
+
+def test_the_variance_follows_a_tight_prior():
+    law = positions.Gaussian(lpm.Prior("LogNormal", mu=0, sigma=0.01))
+    fit = lpm.Model(weak(1), positions=law).find_map(random_seed=1)
+    assert fit.summary().loc["position_variance", "estimate"] == pytest.approx(1, abs=0.02)
+
+
+def test_tuned_variances_are_labelled_and_never_believed(tmp_path):
+    lpm.Model(weak(1)).find_map(variances="predictive", random_seed=1).save(tmp_path / "fit.nc")
+    fit = lpm.load(tmp_path / "fit.nc")
+    row = fit.summary().loc["position_variance"]
+    assert fit.is_tuned and np.isnan(row["estimate"]) and row["tuned"] > 0
+    assert "not estimates" in repr(fit) and "tuned" in fit.plot().get_title()
+    for use in (
+        lambda: lpm.forecast(fit, 600),
+        lambda: fit.place([0]),
+        fit.approximate_uncertainty,
+    ):
+        with pytest.raises(ValueError, match="tuned for prediction"):
+            use()
+    with pytest.raises(ValueError, match='"posterior" or "predictive"'):
+        fit.model.find_map(variances="best")
 
 
 def test_no_small_step_improves_the_mode(karate, karate_map):

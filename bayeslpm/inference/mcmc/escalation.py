@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from bayeslpm.inference.mcmc.rounds import Round, collect
 from bayeslpm.inference.mcmc.warmup import Warmup
 from bayeslpm.inference.results import longest_block
 
-FIRST_DRAWS = 1000  # PyMC's default.
-MOST_KEPT = 2 * FIRST_DRAWS  # A longer round is so correlated that thinning loses little.
 _BUDGET = 5e11  # In evaluations of one dyad: about half an hour of one core, with the jumps.
 _MARGIN = 1.5  # On the draws that seem needed, as a round that just fails is all lost.
 _GROWTH = 4  # At most, from round to round: an ESS of a few tens is too rough a guide for more.
@@ -35,6 +33,13 @@ class Escalation:
     unfinished: Run | None = None
     rounds: list[dict[str, int]] = field(default_factory=list)
 
+    first_draws: ClassVar[int] = 1000  # PyMC's default.
+
+    @classmethod
+    def most_kept(cls, size: int) -> int:
+        """Of a chain's vectors of that size. A longer round is so correlated that it is thinned."""
+        return 2 * cls.first_draws
+
     def __post_init__(self) -> None:
         self._annealer = Annealer(self.warmup)
 
@@ -43,13 +48,15 @@ class Escalation:
             self._annealer.temper()
         elif self.tempering is None:
             self._annealer.equalise()
-        result = self._round(self.draws or min(FIRST_DRAWS, self.max_draws or FIRST_DRAWS))
+        first = self.first_draws
+        result = self._round(self.draws or min(first, self.max_draws or first))
         while result.diagnosis.problems and not self.draws and (draws := self._escalate(result)):
             result = self._round(draws)
         return result
 
     def _round(self, draws: int) -> Round:
-        warmup, thinning = self.warmup, 1 if self.draws else -(-draws // MOST_KEPT)
+        warmup, kept = self.warmup, self.most_kept(self.warmup.target.density.size)
+        thinning = 1 if self.draws else -(-draws // kept)
         self.unfinished = run = Run(warmup.rungs, draws, thinning)
         warmup.runner.run(run, warmup.chains)
         self.rounds.append({"draws": draws, "rungs": len(run.rungs)})
@@ -64,19 +71,27 @@ class Escalation:
         needed = draws * _MARGIN * max(failed.diagnosis.shortfall, 1)
         if failed.chains == 1 or affordable // rungs <= draws:
             return 0
+        self._adapt(failed)
+        # A first round on a new ladder seldom passes, so it must cost under half of going on.
+        if self._too_cold(failed) and (hot := self._heat(min(needed * rungs / 2, affordable))):
+            return min(hot, max(affordable // len(warmup.rungs), 1))
+        if not self.max_draws and self._is_hopeless(failed, needed * rungs / affordable):
+            return 0
+        if not (self.tempering is None and rungs == 1 and self._annealer.equalise()):
+            warmup.settle()
+        draws = math.ceil(min(needed, _GROWTH * draws) / self.first_draws) * self.first_draws
+        return min(draws, affordable // rungs)
+
+    def _is_hopeless(self, failed: Round, budgets: float) -> bool:
+        """Whether to stop, if passing seems to take that many times what is left."""
+        return len(self.rounds) > 1 and budgets > _GROWTH**2
+
+    def _adapt(self, failed: Round) -> None:
+        warmup = self.warmup
         if failed.diagnosis.divergent:
             raised = min(0.99, 1 - (1 - warmup.target_accept) / 3)
             warmup.target_accept = max(warmup.target_accept, raised)
         warmup.learn()
-        # A first round on a new ladder seldom passes, so it must cost under half of going on.
-        if self._too_cold(failed) and (hot := self._heat(min(needed * rungs / 2, affordable))):
-            return min(hot, max(affordable // len(warmup.rungs), 1))
-        if len(self.rounds) > 1 and not self.max_draws and needed * rungs > _GROWTH**2 * affordable:
-            return 0
-        if not (self.tempering is None and rungs == 1 and self._annealer.equalise()):
-            warmup.settle()
-        draws = math.ceil(min(needed, _GROWTH * draws) / FIRST_DRAWS) * FIRST_DRAWS
-        return min(draws, affordable // rungs)
 
     def _too_cold(self, failed: Round) -> bool:
         if len(self.warmup.rungs) == 1:
@@ -92,7 +107,7 @@ class Escalation:
         """
         draws, rungs = self.rounds[-1].values()
         more = rungs + np.log(2) * np.sqrt(self.warmup.heat_capacity)
-        draws = max(FIRST_DRAWS, int(draws * rungs / more))
+        draws = max(self.first_draws, int(draws * rungs / more))
         heated = more * draws <= most_draws and self._annealer.temper(
             self.warmup.rungs[-1].power / 2
         )
@@ -103,7 +118,7 @@ class Escalation:
         if self.max_draws:
             return self.max_draws
         warmup = self.warmup
-        left = _BUDGET / warmup.target.gradient_cost - warmup.runner.gradients
+        left = _BUDGET / warmup.gradient_cost - warmup.runner.gradients
         return int(left * latest / sum(x.gradients for x in warmup.chains))
 
     def salvage(self) -> Round | None:

@@ -8,6 +8,11 @@ A block is the positions or one kind of node effect, and t is the logarithm of i
 P scales each node and stretches the network's slow modes. W whitens the scalars and the scales
 together. D lets the effects follow them, along the ridge that the likelihood cannot see. Where
 the data are weak this is the non-centred model, and where they are strong the centred one.
+
+In many dimensions, a node that moves outwards is further from all others, which its effects can
+make up for. So a last map, which keeps volumes, shears each effect along that ridge:
+
+    effect += slope · (|position| - its mean)
 """
 
 from typing import NamedTuple
@@ -17,6 +22,8 @@ import numpy as np
 from bayeslpm.inference.mcmc.vectors import add_multiple, copy, dot
 from bayeslpm.kernel.pointers import call
 from bayeslpm.runtime.compiling import jit, reordered
+
+_RUN = 1024
 
 
 class Geometry(NamedTuple):
@@ -40,6 +47,8 @@ class Geometry(NamedTuple):
     effects: np.ndarray
     drag: np.ndarray
     """D, with a row for each of `effects`."""
+    shear: np.ndarray
+    """For each node, its mean norm and then each effect's slope. It may have no rows."""
 
 
 @reordered
@@ -47,15 +56,60 @@ def _stretch(
     layout: np.ndarray, modes: np.ndarray, stretch: np.ndarray, x: np.ndarray, undo: bool
 ) -> None:
     """In place. The map is its own transpose."""
-    column = np.empty(layout.shape[1])
-    for places in layout:
-        for i in range(len(column)):
-            column[i] = x[np.uint64(places[i])]
-        for m in range(len(modes)):
-            factor = 1 / stretch[m] if undo else stretch[m]
-            add_multiple(column, (factor - 1) * dot(modes[m], column), modes[m])
-        for i in range(len(column)):
-            x[np.uint64(places[i])] = column[i]
+    if not len(modes):
+        return
+    (dim, n), amounts = layout.shape, np.zeros((len(modes), len(layout)))
+    columns = np.empty((dim, _RUN))
+    # Runs of nodes stay in the cache while the modes stream past.
+    for adding in range(2):
+        for low in range(0, n, _RUN):
+            high = min(low + _RUN, n)
+            for k in range(dim):
+                for i in range(high - low):
+                    columns[k, i] = x[np.uint64(layout[k, low + i])]
+            for m in range(len(modes)):
+                mode, factor = modes[m, low:high], 1 / stretch[m] if undo else stretch[m]
+                for k in range(dim):
+                    if adding:
+                        add_multiple(columns[k, : high - low], amounts[m, k], mode)
+                    else:
+                        amounts[m, k] += (factor - 1) * dot(mode, columns[k])
+            for k in range(dim * adding):
+                for i in range(high - low):
+                    x[np.uint64(layout[k, low + i])] = columns[k, i]
+
+
+@reordered
+def _norm(layout: np.ndarray, x: np.ndarray, node: int) -> float:
+    total = 0.0
+    for k in range(len(layout)):
+        total += x[layout[k, node]] ** 2
+    return np.sqrt(total)
+
+
+@jit
+def apply_shear(
+    layout: np.ndarray, effects: np.ndarray, shear: np.ndarray, x: np.ndarray, sign: float
+) -> None:
+    """In place. A `sign` of -1 undoes it."""
+    for i in range(len(shear)):
+        excess = _norm(layout, x, i) - shear[i, 0]
+        for e in range(1, shear.shape[1]):
+            x[effects[i * (shear.shape[1] - 1) + e - 1]] += sign * shear[i, e] * excess
+
+
+@jit
+def pull_back(
+    layout: np.ndarray, effects: np.ndarray, shear: np.ndarray, x: np.ndarray, gradient: np.ndarray
+) -> None:
+    """In place, from the model's gradient to that before the shear."""
+    for i in range(len(shear)):
+        pull = 0.0
+        for e in range(1, shear.shape[1]):
+            pull += shear[i, e] * gradient[effects[i * (shear.shape[1] - 1) + e - 1]]
+        pull /= _norm(layout, x, i)
+        for k in range(len(layout)):
+            gradient[layout[k, i]] += pull * x[layout[k, i]]
 
 
 @reordered
@@ -71,9 +125,9 @@ def _products(blocks: np.ndarray, a: np.ndarray, b: np.ndarray, sums: np.ndarray
 @jit
 def from_model(geometry: Geometry, x: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """A y for x. With standard normal `noise`, the scales are drawn from their law given x."""
-    blocks, pins, spread, layout, modes, stretch, shared, centre, whitening, effects, drag = (
-        geometry
-    )
+    blocks, pins, spread, layout, modes, stretch, shared, centre, whitening = geometry[:9]
+    (effects, drag, shear), x = geometry[9:], x.copy()
+    apply_shear(layout, effects, shear, x, -1.0)
     y, shift, scales = np.empty(len(x) + len(pins)), np.empty(len(shared)), np.empty(len(pins) + 1)
     _products(blocks, x, x, scales)
     for s in range(len(centre)):
@@ -99,9 +153,8 @@ def log_density(
 
     `density` holds the addresses of a `CDensity`.
     """
-    blocks, pins, spread, layout, modes, stretch, shared, centre, whitening, effects, drag = (
-        geometry
-    )
+    blocks, pins, spread, layout, modes, stretch, shared, centre, whitening = geometry[:9]
+    effects, drag, shear = geometry[9:]
     n_blocks, n_scalars, scratch = len(pins), len(centre), np.empty((5, len(shared) + 1))
     shift, through, scales, pulls, value = (
         scratch[0],
@@ -132,8 +185,11 @@ def log_density(
     for s in range(n_scalars):
         x[shared[s]] = centre[s] + shift[s]
 
+    apply_shear(layout, effects, shear, x, 1.0)
     if call(0, density[0], (len(x), x, gradient, value, density[1])):
         return -np.inf, -np.inf
+    pull_back(layout, effects, shear, x, gradient)
+    apply_shear(layout, effects, shear, x, -1.0)
 
     _products(blocks, gradient, x, through[n_scalars : len(shared)])
     for b in range(n_blocks):
@@ -152,4 +208,5 @@ def log_density(
         gradient[shared[s]] = 0.0
         for j in range(len(shared)):
             gradient[shared[s]] += whitening[0, j, s] * through[j]
+    apply_shear(layout, effects, shear, x, 1.0)
     return value[0] + added, value[0]

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, leaves_list, linkage
 
-from bayeslpm.inference.target import MOST_DYADS
-
 _NO_TIE = 1e-15  # A similarity that is zero but for rounding.
 # A large cluster can grow node by node. Keeping every stage would take quadratic memory.
 _DISTINCT = 1.05
+_MOST_LINKED = 10_000  # Nodes in the hierarchy, whose pairs then take 0.4 GB.
+_STRANGERS = 500  # Partners for a group that has none: enough to stand for the whole layout.
 
 
 class Groups(NamedTuple):
@@ -34,12 +34,22 @@ class Groups(NamedTuple):
         return np.add.reduceat(by_node[self.members], self.starts[:-1, 0])
 
 
+def loosest_nodes(adjacency: sparse.csr_array) -> np.ndarray:
+    """All nodes or, of very many, the isolates and those with the fewest ties around them."""
+    degrees = np.diff(adjacency.indptr)
+    around = degrees + adjacency @ degrees / degrees.clip(1)
+    return np.sort(np.argsort(around, kind="stable")[: _MOST_LINKED + (degrees == 0).sum()])
+
+
 def find_groups(adjacency: sparse.csr_array) -> Groups:
-    """Each node, each cluster of a hierarchy, and each pair of its communities."""
-    n, rng = adjacency.shape[0], np.random.default_rng(0)
-    parts = [(np.array([node]), np.array([], dtype=int)) for node in range(n)]
-    if n * (n - 1) // 2 <= MOST_DYADS:  # Two sides can have far more pairs of nodes than dyads.
-        parts += _larger_groups(adjacency)
+    """Each loose node, each cluster of a hierarchy of them, and each pair of its communities."""
+    n, rng, nodes = adjacency.shape[0], np.random.default_rng(0), loosest_nodes(adjacency)
+    parts = [(np.array([node]), np.array([], dtype=int)) for node in nodes]
+    degrees = np.diff(adjacency.indptr)
+    linked = nodes if len(nodes) <= _MOST_LINKED else nodes[degrees[nodes] > 0]
+    if len(linked) > 1:
+        among = adjacency[linked][:, linked]
+        parts += [(linked[a], linked[b]) for a, b in _larger_groups(among, degrees[linked])]
     distinct = {np.sort(np.concatenate(x)).tobytes(): x for x in parts}
     parts = [x for x in distinct.values() if len(x[0]) + len(x[1]) < n]
     members = [rng.permutation(np.concatenate(x)) for x in parts]
@@ -53,8 +63,10 @@ def find_groups(adjacency: sparse.csr_array) -> Groups:
     return Groups(starts, np.concatenate(members), np.concatenate(partners), sides)
 
 
-def _larger_groups(adjacency: sparse.csr_array) -> list[tuple[np.ndarray, np.ndarray]]:
-    n, degrees = adjacency.shape[0], np.diff(adjacency.indptr)
+def _larger_groups(
+    adjacency: sparse.csr_array, degrees: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    n = len(degrees)
     ties = sparse.triu(adjacency, 1).tocoo()
     first, second = ties.row.astype(np.int64), ties.col.astype(np.int64)
     # Average linkage, on ties as a multiple of what the degrees lead one to expect.
@@ -90,11 +102,13 @@ def _clusters(tree: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def _partners(adjacency: sparse.csr_array, members: np.ndarray) -> np.ndarray:
-    """A group that has no tie to the rest takes all of them."""
+    """A group that has no tie to the rest takes evenly spaced strangers."""
     outside = np.ones(adjacency.shape[0], dtype=bool)
     outside[members] = False
     ends = np.concatenate(
         [adjacency.indices[adjacency.indptr[i] : adjacency.indptr[i + 1]] for i in members]
     )
     ends = ends[outside[ends]]
-    return (ends if len(ends) else np.flatnonzero(outside)).astype(np.int32)
+    if not len(ends):
+        ends = np.flatnonzero(outside)[:: -(-outside.sum() // _STRANGERS)]
+    return ends.astype(np.int32)

@@ -5,7 +5,7 @@ it through. Most tries are hopeless, so acceptance is delayed (Christen and Fox 
 in stages, whose ratios multiply to the whole one and each invert for the reverse move.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import carray
@@ -18,6 +18,7 @@ from bayeslpm.inference.target import Target
 from bayeslpm.kernel.pointers import call, pointer
 from bayeslpm.kernel.rows import Rows, row_sum, set_column, whole_rows, work_table
 from bayeslpm.kernel.uniforms import Stream, uniform
+from bayeslpm.likelihood import Likelihood
 from bayeslpm.runtime.compiling import inlined, jit
 
 # What is counted for each group and kind of plane: tries, rows of pairs summed, tries that the
@@ -50,6 +51,12 @@ class _Model(NamedTuple):
     drifts: bool
 
 
+def rows_of(likelihood: Likelihood, single: bool) -> Rows:
+    ends = range(1 + likelihood.network.bipartite)
+    strips = [likelihood.formula.value(single, bool(x)).address for x in ends]
+    return whole_rows(likelihood.table, strips)
+
+
 class Jumps:
     """The kernel for the likelihood to the `power`. It adds to its `counts`."""
 
@@ -58,15 +65,13 @@ class Jumps:
         target: Target,
         model: Conditional,
         groups: Groups,
+        rows: Rows,
         schedule: Schedule,
         power: float,
         single: bool,
     ) -> None:
-        likelihood, formula = target.likelihood, target.likelihood.formula
-        strips = [
-            formula.value(single, bool(x)).address for x in range(1 + likelihood.network.bipartite)
-        ]
-        rows, width = whole_rows(likelihood.table, strips), len(formula.first)
+        formula = target.likelihood.formula
+        width = len(formula.first)
         functions, layout = (
             np.array([x[:2] for x in model[:4]]),
             target.nodal[:, : target.dim].copy(),
@@ -90,6 +95,12 @@ class Jumps:
     def step(self, point: np.ndarray, stream: Stream) -> None:
         """Move `point` in place."""
         _sweep(point, stream, *self._arguments)
+
+
+@jit
+def moves_centre(size: Any, n: int) -> Any:
+    """Whether a group's jump can shift the layout by a fair part of its centre's sd."""
+    return (size > 1) & (100 * size**2 > n)
 
 
 @inlined
@@ -164,7 +175,7 @@ def _sweep(
         for k in range(dim):
             others[k] = total[k] / (n - size)
         # A group that moves alone takes the layout off centre, which the law would refuse.
-        whole, summed, prior = model.drifts and size > 1, 0, np.nan
+        whole, summed, prior = model.drifts and moves_centre(size, n), 0, np.nan
 
         for _ in range(tries):
             kind, rest = 0, uniform(stream) * usual

@@ -70,8 +70,12 @@ class Nuts:
         self.density.raise_errors()
         return Transition._make(result), kinetic_energy
 
-    def adapt(self, excess: float, done: int) -> None:
-        """A Robbins-Monro step, for an `excess` of acceptance after `done` earlier ones."""
+    def gradients(self, transition: Transition) -> int:
+        return STAGES * transition.n_steps + 1
+
+    def adapt(self, transition: Transition, target_accept: float, done: int) -> None:
+        """A Robbins-Monro step, after `done` earlier ones."""
+        excess = transition.acceptance_rate - target_accept
         self.step_size *= np.exp(2 * excess / (done + 2) ** 0.7)
 
 

@@ -4,48 +4,84 @@ The mean square of the gradient along a direction is the mean curvature there. T
 the step, it needs few draws, and it is the same in every frame and nearly so in every mode.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 from scipy.sparse import diags_array
+from scipy.sparse.csgraph import laplacian
 from scipy.sparse.linalg import LinearOperator, cg
 
 from bayeslpm.components import Role
-from bayeslpm.inference.curvature import inverse_root, negative_hessian
-from bayeslpm.inference.density import Density
-from bayeslpm.inference.mcmc.geometry import Geometry, from_model, log_density
+from bayeslpm.inference.curvature import inverse_root, negative_hessian, prior_precision
+from bayeslpm.inference.mcmc.geometry import (
+    Geometry,
+    apply_shear,
+    from_model,
+    log_density,
+    pull_back,
+)
 from bayeslpm.inference.target import Target
 from bayeslpm.kernel.program import CDensity
 
-POINTS = 128  # That a fit reads, which gives each scale to 6%. Hessians vary less, and use fewer.
+type _Shear = tuple[np.ndarray, np.ndarray, np.ndarray]
+type Near = Callable[[np.ndarray], CDensity]
+
+_POINTS = 128  # That a fit reads, which gives each scale to 6%. Hessians vary less, and use fewer.
+_MOST_VALUES = 2**24  # In those points, as a fit holds several copies of them.
 # A mode is stiffer along its ties than across them, and only the mean of the two is measured.
 _MODE_CURVATURE = 0.6
 _PIN = 0.7  # A pin is a little tighter than a unit step, so that the scale does the moving.
+_POWER_ITERATIONS, _SWING = 20, 1.0
+
+
+def points_for(target: Target) -> int:
+    return int(np.clip(_MOST_VALUES // target.density.size, _POINTS // 8, _POINTS))
 
 
 def _evenly(points: np.ndarray, count: int) -> np.ndarray:
     return points[np.unique(np.linspace(0, len(points) - 1, count).astype(int))]
 
 
-def fit_geometry(target: Target, density: Density, points: np.ndarray) -> Geometry:
-    """`points` are (draw, size) vectors that are typical of `density`."""
-    function, points = density.c_function(threads=True), _evenly(points, POINTS)
+def fit_geometry(
+    target: Target, near: Near, points: np.ndarray, thermal: bool = True, smooth: bool = True
+) -> Geometry:
+    """`points` are (draw, size) vectors that are typical of the density, which is `near` each.
+
+    Unless they are `thermal`, their nodes were shaken one by one, which no slow mode feels.
+    Without `smooth`, those modes are left as they are.
+    """
+    most = points_for(target)
+    points = typical = _evenly(points, most)
     blocks, layout = _blocks(target), target.nodal[:, : target.dim]
     count, effects = len(target.posterior.node_laws), target.nodal[:, target.dim :].ravel()
+    gradients = np.array([near(x)(x)[1] for x in points])
+    shear = np.ascontiguousarray(layout.T), effects, _shear(target, points, gradients, thermal)
+    points = points.copy() if len(shear[2]) else points
+    for x, gradient in zip(points, gradients, strict=True):
+        pull_back(*shear, x, gradient)
+        apply_shear(*shear, x, -1.0)
     members = blocks == np.arange(count)[:, None]
     log_norms = np.log(np.square(points) @ members.T) / 2
     scales = np.exp(log_norms - log_norms.mean(axis=0)) @ members + (blocks == count)
-    gradients = np.array([function(x)[1] for x in points]) * scales
+    gradients *= scales
 
     precision = np.square(gradients).mean(axis=0) + 1e-12
-    by_node = precision[layout].mean(axis=1)
+    by_node, ties = precision[layout].mean(axis=1), 1 + target.likelihood.network.degrees
     # A node that is alone now would otherwise move so fast that its next encounter diverges.
-    one_tie = 2 * np.median(by_node / (1 + target.likelihood.network.degrees))
+    one_tie = 2 * np.median(by_node / ties)
     precision[layout] = by_node.clip(min(one_tie, np.median(by_node)))[:, None]
+    # Among many nodes and few points, some gradient is small by chance. Degrees count as 4 points.
+    usual = np.median(precision[target.nodal] / ties[:, None], axis=0) * ties[:, None]
+    precision[target.nodal] = precision[target.nodal].clip(usual * 4 / (4 + len(points)))
     others = np.setdiff1d(np.flatnonzero(members[0]), layout)
     precision[others] = precision[others].max(initial=0)  # Their labels may switch.
-    modes, stretch = _slow_modes(target, precision[layout[:, 0]], gradients[:, layout], one_tie)
+    modes, stretch = np.zeros((0, target.n)), np.zeros(0)
+    if smooth:
+        pull = None if thermal else prior_precision(target, typical[-1])[:, 0]
+        modes, stretch = _slow_modes(
+            target, precision[layout[:, 0]], gradients[:, layout], one_tie, pull
+        )
 
     # How far a unit step of u moves each block's log norm.
     spread = precision**-0.5
@@ -54,19 +90,20 @@ def fit_geometry(target: Target, density: Density, points: np.ndarray) -> Geomet
     steps = np.sqrt((np.square(radial) @ members.T).mean(axis=0))
     widths = _PIN * steps / np.exp(2 * log_norms.mean(axis=0))
 
-    scalars, few = np.flatnonzero(blocks == count), _evenly(points, POINTS // 32)
-    shared = np.r_[scalars, density.size + np.arange(count)]
+    scalars, few = np.flatnonzero(blocks == count), _evenly(points, -(-most // 32))
+    shared = np.r_[scalars, len(blocks) + np.arange(count)]
     drag = np.zeros((len(effects), len(shared)))
     if len(effects):
-        follow = partial(_following, function, few, effects, precision[effects])
+        slopes = [partial(_sheared, shear, near(x)) for x in few]
+        follow = partial(_following, slopes, few, effects, precision[effects])
         for column in np.flatnonzero(np.isin(scalars, target.shared)):
-            drag[:, column] = follow(np.eye(1, density.size, scalars[column]))
+            drag[:, column] = follow(np.eye(1, len(blocks), scalars[column]))
         drag[:, len(scalars)] = follow(few * members[0])
     geometry = Geometry(
         blocks,
         np.column_stack([log_norms.mean(axis=0), widths, members.sum(axis=1)]),
         spread,
-        np.ascontiguousarray(layout.T),
+        shear[0],
         modes,
         stretch,
         shared,
@@ -74,8 +111,9 @@ def fit_geometry(target: Target, density: Density, points: np.ndarray) -> Geomet
         np.array([np.eye(len(shared))] * 2),
         effects,
         drag,
+        shear[2],
     )
-    return _whitened(geometry, function, _evenly(points, POINTS // 8))
+    return _whitened(geometry, near, _evenly(typical, most // 8))
 
 
 def _blocks(target: Target) -> np.ndarray:
@@ -88,35 +126,66 @@ def _blocks(target: Target) -> np.ndarray:
     return blocks
 
 
+def _shear(target: Target, points: np.ndarray, gradients: np.ndarray, thermal: bool) -> np.ndarray:
+    """The slopes that leave each node's outward pull uncorrelated with those on its effects."""
+    layout, effects = np.split(target.nodal, [target.dim], axis=1)
+    if target.can_fold or not (thermal and target.posterior.space.metric and effects.size):
+        return np.zeros((0, 1))
+    norms, pulls = np.linalg.norm(points[:, layout], axis=2), gradients[:, effects]
+    outward = (gradients[:, layout] * points[:, layout]).sum(axis=2) / norms
+    squares = np.einsum("sne,snf->nef", pulls, pulls)
+    squares *= 1 + np.eye(effects.shape[1]) * 4 / len(points)  # Shrinks the slopes of few points.
+    slopes = np.linalg.pinv(squares) @ np.einsum("sne,sn->ne", pulls, outward)[..., None]
+    return np.column_stack([norms.mean(axis=0), -slopes[..., 0]])
+
+
+def _sheared(shear: _Shear, density: CDensity, point: np.ndarray) -> np.ndarray:
+    """The gradient at a point, both before the shear."""
+    apply_shear(*shear, point := point.copy(), 1.0)
+    pull_back(*shear, point, gradient := density(point)[1])
+    return gradient
+
+
 def _slow_modes(
-    target: Target, precision: np.ndarray, gradients: np.ndarray, one_tie: float
+    target: Target,
+    precision: np.ndarray,
+    gradients: np.ndarray,
+    one_tie: float,
+    pull: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal patterns over the nodes, and the factor that stretches each.
 
     Ties act as springs, so the soft patterns are the smooth ones. `gradients` say how soft.
+    With the prior's `pull` on each node, they are at least as stiff as that and the springs.
     """
     modes = np.linalg.qr(target.smooth_patterns * np.sqrt(precision)[:, None])[0].T
     moves = modes / np.sqrt(precision)
     curvature = np.square(moves @ gradients).mean(axis=(0, 2))
+    if pull is not None:
+        forces = one_tie / 2 * (laplacian(target.starts.adjacency) @ moves.T).T + pull * moves
+        curvature = curvature.clip((moves * forces).sum(axis=1))
     curvature = curvature.clip(one_tie / 2 * np.square(moves).max(axis=1))
     slow = curvature < _MODE_CURVATURE
     return np.ascontiguousarray(modes[slow]), np.sqrt(_MODE_CURVATURE / curvature[slow])
 
 
 def _following(
-    density: CDensity,
+    gradients_at: Sequence[Callable[[np.ndarray], np.ndarray]],
     points: np.ndarray,
     effects: np.ndarray,
     precision: np.ndarray,
     directions: np.ndarray,
 ) -> np.ndarray:
     """How the effects' conditional mode moves when `points` move along `directions`."""
-    gradients = np.array([density(x)[1] for x in points])
+
+    def slopes(points: np.ndarray) -> np.ndarray:
+        return np.array([gradient(x) for gradient, x in zip(gradients_at, points, strict=True)])
+
+    gradients = slopes(points)
 
     def pull(directions: np.ndarray) -> np.ndarray:
         step = 1e-6 / (np.abs(directions).max() + 1e-100)
-        moved = np.array([density(x)[1] for x in points + step * directions])
-        return (moved - gradients)[:, effects].mean(axis=0) / step
+        return (slopes(points + step * directions) - gradients)[:, effects].mean(axis=0) / step
 
     def stiffness(change: np.ndarray) -> np.ndarray:
         return -pull(np.bincount(effects, change.ravel(), points.shape[1]))
@@ -140,10 +209,29 @@ def in_coordinates(
     return evaluate
 
 
-def _whitened(geometry: Geometry, density: CDensity, points: np.ndarray) -> Geometry:
+def highest_frequency(geometry: Geometry, density: CDensity, point: np.ndarray) -> float:
+    """The root of the largest curvature, by power iteration.
+
+    Differences are taken over one sd, as a kink is infinitely stiff but does no harm.
+    """
+    evaluate = in_coordinates(geometry, density)
+    y = from_model(geometry, point, np.zeros(len(geometry.pins)))
+    pull, (_, gradient) = np.random.default_rng(0).standard_normal(len(y)), evaluate(y)
+    for _ in range(_POWER_ITERATIONS):
+        pull = (
+            gradient - evaluate(y + _SWING * pull / (np.linalg.norm(pull) + 1e-300))[1]
+        ) / _SWING
+    return float(np.linalg.norm(pull) ** 0.5)
+
+
+def _whitened(geometry: Geometry, near: Near, points: np.ndarray) -> Geometry:
     """With unit curvature among the scalars and the scales, when the nodes' u are held fixed."""
-    evaluate, noise = in_coordinates(geometry, density), np.zeros(len(geometry.pins))
-    images = (from_model(geometry, x, noise) for x in points)
-    hessians = [negative_hessian(evaluate, y, evaluate(y)[1], geometry.shared) for y in images]
+
+    def hessian(x: np.ndarray) -> np.ndarray:
+        evaluate = in_coordinates(geometry, near(x))
+        y = from_model(geometry, x, np.zeros(len(geometry.pins)))
+        return negative_hessian(evaluate, y, evaluate(y)[1], geometry.shared)
+
+    hessians = list(map(hessian, points))
     root = inverse_root(np.mean(hessians, axis=0))
     return geometry._replace(whitening=np.array([root, np.linalg.inv(root)]))

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from bayeslpm.inference.diagnostics import Diagnosis
+from bayeslpm.components import Role
+from bayeslpm.inference.diagnostics import FEWEST_DRAWS, Diagnosis
+from bayeslpm.inference.mcmc.bias import measure_bias, within_levels
 from bayeslpm.inference.mcmc.chain import Chain, Run
 from bayeslpm.inference.mcmc.jumps import ACCEPTED, TRIED
-from bayeslpm.inference.mcmc.nuts import Transition
 from bayeslpm.inference.results import judge, longest_block, tidy
 from bayeslpm.inference.target import Target
 from bayeslpm.priors import Values
+
+_VALUES_AT_ONCE = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Round:
     chains: int
     diagnosis: Diagnosis
     report: dict[str, Any]
+    bias: float
+    """As a multiple of what the verdict allows."""
 
 
 def collect(target: Target, run: Run, chains: list[Chain]) -> Round:
@@ -30,9 +35,8 @@ def collect(target: Target, run: Run, chains: list[Chain]) -> Round:
     chosen, length = longest_block([len(x.points) for x in chains])
     chains = [chains[k] for k in chosen]
     columns = zip(*(x for chain in chains for x in chain.transitions[:length]), strict=True)
-    statistics = dict(zip(Transition._fields, map(np.array, columns), strict=True))
-    points = np.array([x for chain in chains for x in chain.points[:length]])
-    draws = tidy(target.posterior, target.density.to_draws(points))
+    statistics = dict(zip(chains[0].transitions[0]._fields, map(np.array, columns), strict=True))
+    draws = tidy(target.posterior, natural(target, [x for c in chains for x in c.points[:length]]))
     divergences = sum(x.divergences for x in chains)
     share = divergences / sum(x.draws for x in chains)
     jumps = [x.jump_counts[0] for x in chains if x.jump_counts]
@@ -46,5 +50,26 @@ def collect(target: Target, run: Run, chains: list[Chain]) -> Round:
         "inverse_temperatures": [x.power for x in run.rungs],
         "round_trips": [x.replicas.round_trips for x in chains],
     }
-    diagnosis = judge(target.posterior, draws, statistics["lp"], len(chains), share)
-    return Round(draws, statistics, len(chains), diagnosis, report)
+    fine, logp = np.array([x.fine for x in chains]), statistics["lp"]
+    if not (0 < fine.sum() < len(fine) and length >= FEWEST_DRAWS):
+        diagnosis = judge(target.posterior, draws, logp, len(chains), share)
+        return Round(draws, statistics, len(chains), diagnosis, report, 0.0)
+    diagnosis = judge(target.posterior, draws, within_levels(logp, fine), len(chains), share)
+    if (bias := measure_bias(target.posterior, draws, fine)).problems:
+        diagnosis.problems.extend(bias.problems)
+        diagnosis.trusted.update(dict.fromkeys(diagnosis.trusted, False))
+    return Round(draws, statistics, len(chains), diagnosis, report | bias.report, bias.excess)
+
+
+def natural(target: Target, points: list[np.ndarray]) -> dict[str, np.ndarray]:
+    """The values of every variable. Those by node keep the precision of the `points`."""
+    draws, batch = dict[str, np.ndarray](), max(_VALUES_AT_ONCE // target.density.size, 1)
+    for start in range(0, len(points), batch):
+        for name, x in target.density.to_draws(np.array(points[start : start + batch])).items():
+            if name not in draws:
+                by_node = target.posterior.block(name).role is Role.NODE
+                draws[name] = np.empty(
+                    (len(points), *x.shape[1:]), points[0].dtype if by_node else float
+                )
+            draws[name][start : start + batch] = x
+    return draws

@@ -5,8 +5,6 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn
 from rich.progress import Progress as ProgressBar
 
 from bayeslpm.inference.mcmc.chain import Chain, Progress, Run, Sampler, advance
@@ -26,7 +24,7 @@ class Runner:
         """Advance `chains` in place, so that the caller has them whenever this is interrupted."""
         task = "Warming up" if run.target_accept else f"Sampling {len(chains)} chains"
         task += f" on {len(run.rungs)} rungs" * (len(run.rungs) > 1)
-        chains[:] = [Chain(x.replicas, x.rng) for x in chains]
+        chains[:] = [x.afresh() for x in chains]
         progress = self._show(task, len(chains) * run.draws)
         update_each(partial(advance, self.sampler, run, progress), chains, self.executor)
         self.gradients += sum(x.gradients for x in chains)
@@ -44,9 +42,3 @@ class Runner:
         (line,) = self.bar.task_ids or [self.bar.add_task(task)]
         self.bar.reset(line, total=total, description=task)
         return None if self.executor else partial(self.bar.advance, line)
-
-
-def progress_bar() -> ProgressBar:
-    """One line, which every stage of a run uses in turn."""
-    columns = *ProgressBar.get_default_columns(), MofNCompleteColumn()
-    return ProgressBar(*columns, console=Console(stderr=True))

@@ -1,31 +1,66 @@
 """`Model.sample`: from dispersed starts to aligned draws and their verdict."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from bayeslpm.inference.mcmc.chain import Sampler
-from bayeslpm.inference.mcmc.chain_starts import chain_starts
-from bayeslpm.inference.mcmc.escalation import MOST_KEPT, Escalation
+from bayeslpm.inference.mcmc.chain_starts import chain_starts, unfolded_starts
+from bayeslpm.inference.mcmc.escalation import Escalation
+from bayeslpm.inference.mcmc.langevin import LangevinSampler
+from bayeslpm.inference.mcmc.langevin_warmup import LANGEVIN_TUNE, LangevinWarmup
+from bayeslpm.inference.mcmc.refinement import Refinement
 from bayeslpm.inference.mcmc.rounds import Round
-from bayeslpm.inference.mcmc.runner import Runner, progress_bar
+from bayeslpm.inference.mcmc.runner import Runner
 from bayeslpm.inference.mcmc.warmup import TUNE, Warmup
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import as_tree
-from bayeslpm.inference.target import MOST_DYADS, Target
+from bayeslpm.inference.target import Target
 from bayeslpm.inference.trust import verdict
+from bayeslpm.likelihood.tiled_pairs import can_tile
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import require_count, require_memory
+from bayeslpm.runtime.progress import progress_bar
+
+_MOST_NODES_BY_NUTS = 1000  # By default. Its first round then takes minutes.
+_MOST_DYADS = 200_000_000  # If every one is visited. A first round then needs hours on every core.
+
+
+class _Method(NamedTuple):
+    sampler: type[Sampler]
+    starts: Callable[[Runner, int, np.random.Generator], tuple[list[np.ndarray], int]]
+    warmup: type[Warmup]
+    tune: int
+    rounds: type[Escalation]
+
+
+_METHODS = {
+    "nuts": _Method(Sampler, chain_starts, Warmup, TUNE, Escalation),
+    "langevin": _Method(
+        LangevinSampler, unfolded_starts, LangevinWarmup, LANGEVIN_TUNE, Refinement
+    ),
+}
+
+
+def choose_method(method: str, n_nodes: int) -> str:
+    """The sampler that `method` stands for on a network of that size."""
+    if method == "auto":
+        return "nuts" if n_nodes <= _MOST_NODES_BY_NUTS else "langevin"
+    if method not in _METHODS:
+        raise ValueError(f'`method` must be "auto", "nuts" or "langevin"; got {method!r}.')
+    return method
 
 
 @dataclass(frozen=True)
 class Plan:
     """The options of `Model.sample`."""
 
+    method: str
     draws: int | None
     tune: int | None
     chains: int
@@ -39,6 +74,8 @@ class Plan:
                 require_count(name, getattr(self, name))
         if not (self.tempering is None or isinstance(self.tempering, bool)):
             raise TypeError(f"`tempering` must be True, False or None; got {self.tempering!r}.")
+        if self.tempering and self.method != "nuts":
+            raise ValueError('`tempering` needs exact densities; pass method="nuts" with it.')
         if not 0 < self.target_accept < 1:
             raise ValueError(f"`target_accept` must lie between 0 and 1; got {self.target_accept}.")
 
@@ -52,13 +89,14 @@ def sample_posterior(
 ) -> tuple[xr.DataTree, dict[str, Any]]:
     """The aligned draws and a report on them. After Ctrl-C, those that were finished."""
     _refuse_if_too_large(posterior, plan)
-    escalation = None
+    method, escalation = _METHODS[plan.method], None
+    tune, tempering = plan.tune or method.tune, plan.tempering if plan.method == "nuts" else False
     try:
         with interruptible(), progress_bar() if progressbar else nullcontext() as bar:
-            runner = Runner(Sampler(Target(posterior, closed=False)), executor, bar)
-            modes, searches = chain_starts(runner, plan.chains, rng)
-            warmup = Warmup.from_modes(runner, modes, plan.tune or TUNE, plan.target_accept, rng)
-            escalation = Escalation(warmup, plan.draws, plan.max_draws, plan.tempering)
+            runner = Runner(method.sampler(Target(posterior, closed=False)), executor, bar)
+            modes, searches = method.starts(runner, plan.chains, rng)
+            warmup = method.warmup.from_modes(runner, modes, tune, plan.target_accept, rng)
+            escalation = method.rounds(warmup, plan.draws, plan.max_draws, tempering)
             return _finished(
                 posterior, escalation.sample(), escalation.report | {"searches": searches}
             )
@@ -82,12 +120,15 @@ def _finished(
 
 def _refuse_if_too_large(posterior: Posterior, plan: Plan) -> None:
     likelihood, network = posterior.likelihood, posterior.likelihood.network
-    if network.n_dyads > MOST_DYADS:
+    tiled = all(map(can_tile, posterior.likelihoods))
+    if network.n_dyads > _MOST_DYADS and not (tiled and plan.method == "langevin"):
+        remedy = 'method="langevin"' if tiled else "a distance link and a family other than Normal"
         raise ValueError(
-            f"NUTS takes at most {MOST_DYADS:,} dyads, and this network has {network.n_dyads:,}. "
-            "Use find_map(), and its approximate_uncertainty()."
+            f"Sampling that visits every pair takes at most {_MOST_DYADS:,} dyads, and this "
+            f"network has {network.n_dyads:,}. Use {remedy}, or find_map()."
         )
+    method = _METHODS[plan.method]
     values = network.n_nodes * (likelihood.dim + len(likelihood.effects))
-    size = 40 * values * plan.chains * (plan.draws or MOST_KEPT)
-    size += 8 * min(network.n_nodes**2, 2 * MOST_DYADS)  # For finding the groups that jump.
+    size = 5 * np.dtype(method.sampler.storage).itemsize * values * plan.chains
+    size *= plan.draws or method.rounds.most_kept(values)
     require_memory(size, "Storing the draws", "Ask for fewer `draws`, or use find_map().")

@@ -3,14 +3,13 @@
 import numpy as np
 from scipy.optimize import brentq
 
-from bayeslpm.inference.mcmc.groups import Groups
-from bayeslpm.inference.mcmc.jumps import ACCEPTED, PASSED, TRIED, Schedule
+from bayeslpm.inference.mcmc.groups import Groups, loosest_nodes
+from bayeslpm.inference.mcmc.jumps import ACCEPTED, PASSED, TRIED, Schedule, moves_centre
 from bayeslpm.inference.mcmc.planes import KINDS, possible_kinds
 from bayeslpm.inference.target import Target
 
 _SHORTEST = 4  # In a node's conditional sds. One NUTS draw goes about half as far.
-_SLOW = 3  # The excess autocorrelation time at which a group should jump at every draw.
-_SHARE = 1.5  # The most that jumps may cost, beside NUTS. Where they cure nothing, it is lost.
+SLOW = 3  # The excess autocorrelation time at which a group should jump at every draw.
 _EXPLORING = 0.15  # The share of that budget which goes to all groups, whatever their record.
 _NEAR_MISS = 0.1  # About this share of the tries that the likelihood passes are accepted.
 
@@ -18,17 +17,24 @@ _NEAR_MISS = 0.1  # About this share of the tries that the likelihood passes are
 def autocorrelation_times(target: Target, traces: np.ndarray, draws: int) -> np.ndarray:
     """In draws, for each node's distances: from the variance among halves of (chain, draw) traces.
 
-    It is at most half of `draws`, which says that the node never mixed.
+    It is at most half of `draws`, which says that the node never mixed. It is one for a node that
+    cannot jump.
     """
     length, space = max(traces.shape[1] // 2, 1), target.posterior.space
-    layouts = traces[:, -2 * length :, target.nodal[:, : target.dim]]
-    halves = layouts.reshape(-1, length, target.n, target.dim)
+    nodes, times = loosest_nodes(target.starts.adjacency), np.ones(target.n)
+
+    def halves(chosen: np.ndarray) -> np.ndarray:
+        layouts = traces[:, -2 * length :, target.nodal[chosen, : target.dim]]
+        return layouts.reshape(-1, length, len(chosen), target.dim)
+
+    own = halves(nodes)
     shares = []
     for anchor in np.unique(np.linspace(0, target.n - 1, 15).astype(int)):
-        series = space.separation(halves, halves[:, :, anchor, None])
+        series = space.separation(own, halves(anchor[None]))
         shares.append(series.mean(axis=1).var(axis=0) / (series.var(axis=(0, 1)) + 1e-300))
     # A node that wanders spoils a distance of every other, which the median forgives.
-    return 1 + (draws / 2 * (np.median(shares, axis=0) - 1 / length)).clip(0)
+    times[nodes] += (draws / 2 * (np.median(shares, axis=0) - 1 / length)).clip(0)
+    return times
 
 
 def schedule(
@@ -37,9 +43,9 @@ def schedule(
     spread: np.ndarray,
     counts: np.ndarray,
     times: np.ndarray,
-    gradients: float,
+    work: float,
 ) -> Schedule:
-    """`counts` are the tries and the acceptances so far, and `gradients` is NUTS's cost.
+    """`counts` are the tries and the acceptances so far, and `work` is the most to spend, in dyads.
 
     `spread` has the nodes' conditional sds, and `times` their autocorrelation times.
     """
@@ -50,10 +56,10 @@ def schedule(
     # Costs are in dyads: of the plane, of the rows, which have no gradient, and of the prior.
     (tried, rows, passed, accepted), slowness = counts.sum(axis=2), groups.sums(times) / sizes
     row = (target.n / 2 + 75) * target.likelihood.design.directions
-    prior = 500 + 10 * target.n * (sizes > 1)
+    prior = 500 + 10 * target.n * moves_centre(sizes, target.n)
     costs = 100 + 20 * sizes + (row * (rows + 2) + prior * passed) / (tried + 1)
-    budget = _SHARE * gradients * target.gradient_cost * min(times.max() / (1 + _SLOW), 1)
-    wanted = costs * ((slowness - 1) / _SLOW).clip(0, 1) * tried / (accepted + _NEAR_MISS)
+    budget = work * min(times.max() / (1 + SLOW), 1)
+    wanted = costs * ((slowness - 1) / SLOW).clip(0, 1) * tried / (accepted + _NEAR_MISS)
     weights = slowness * promise.sum(axis=1).clip(max=1)
     spent = _shared_out((1 - _EXPLORING) * budget, weights, wanted)
     spent += _EXPLORING * budget * slowness / slowness.sum()

@@ -3,15 +3,16 @@
 The chains pool what they learn about settings, and never their states.
 """
 
+import math
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayeslpm.inference.curvature import fastest_precision, node_precision
-from bayeslpm.inference.mcmc.chain import Chain, Run, Rung, Sampler
+from bayeslpm.inference.mcmc.chain import Chain, Run, Rung
 from bayeslpm.inference.mcmc.planes import KINDS
-from bayeslpm.inference.mcmc.preconditioning import POINTS, fit_geometry
+from bayeslpm.inference.mcmc.preconditioning import Near, fit_geometry, points_for
 from bayeslpm.inference.mcmc.runner import Runner
 from bayeslpm.inference.mcmc.scheduling import autocorrelation_times, schedule
 from bayeslpm.inference.mcmc.tempering import Replicas, respaced
@@ -20,6 +21,7 @@ from bayeslpm.inference.target import Target
 TUNE = 150  # The last windows then give the coordinates as many gradients as they use.
 # Shares of `tune`. Early windows are short, as the settings that they start from are poor.
 _WINDOWS = (0.1, 0.2, 0.3, 0.4)
+_FEWEST_POINTS = 8  # For the first coordinates, however large the network.
 _UNEQUAL = 5  # In standard errors. Four means of one law have so wide a range once in 400 times.
 
 
@@ -39,6 +41,9 @@ class Warmup:
     unequal: bool = False
     """Whether those of the coldest rung differ among the chains by more than chance."""
 
+    jump_share: ClassVar[float] = 1.5
+    """The most that jumps may cost, beside trajectories. Where they cure nothing, it is lost."""
+
     @classmethod
     def from_modes(
         cls,
@@ -47,16 +52,12 @@ class Warmup:
         tune: int,
         target_accept: float,
         rng: np.random.Generator,
+        **settings: Any,
     ) -> Self:
         """One tuned rung, with a chain for each of the local `modes`."""
-        target = runner.sampler.target
-        # Rough scales will do, as the first window replaces them.
-        nearby = [_around(target, x, -(-POINTS // (4 * len(modes))), rng) for x in modes]
-        chains = list(map(Chain, (Replicas.at(x[:1]) for x in nearby), rng.spawn(len(modes))))
-        # With unit curvatures, the step that HMC can take falls as the fourth root of their number.
-        step_size = 3 * len(modes[0]) ** -0.25
-        rung = Rung(1.0, fit_geometry(target, target.density, np.concatenate(nearby)), step_size)
-        warmup = cls(runner, chains, [rung], tune, target_accept)
+        chains = list(map(Chain, (Replicas.at(x[None]) for x in modes), rng.spawn(len(modes))))
+        warmup = cls(runner, chains, [], tune, target_accept, **settings)
+        warmup._begin(rng)
         for share in _WINDOWS[:-1]:
             warmup._adapt(share)
             warmup.learn()
@@ -66,6 +67,38 @@ class Warmup:
     @property
     def target(self) -> Target:
         return self.runner.sampler.target
+
+    @property
+    def gradient_cost(self) -> float:
+        """In dyads."""
+        return self.target.gradient_cost
+
+    def _begin(self, rng: np.random.Generator) -> None:
+        """Rough settings will do, as the first window replaces them."""
+        geometry = fit_geometry(self.target, self._near(1.0, math.inf), self._shake(math.inf, rng))
+        # With unit curvatures, the step that HMC can take falls as the fourth root of their number.
+        self.rungs = [Rung(1.0, geometry, 3 * self.target.density.size**-0.25)]
+
+    def _shake(self, fineness: float, rng: np.random.Generator) -> np.ndarray:
+        """Move the chains off their modes, at which the gradient says nothing. Gives more such."""
+        target, nearby = self.target, []
+        count = -(-max(points_for(target) // 4, _FEWEST_POINTS) // len(self.chains))
+        for chain in self.chains:
+            (mode,) = chain.replicas.points
+            tables = self.runner.sampler.tables_near(mode, fineness)
+            points, spread = np.tile(mode, (count, 1)), node_precision(target, mode, tables) ** -0.5
+            points[:, target.nodal] += spread * rng.standard_normal((count, *spread.shape))
+            density = target.density.varied(tables=tables)
+            nearby += [x if np.isfinite(density(x)[0]) else mode for x in points]
+            chain.replicas = Replicas.at(nearby[-1][None])
+        return np.array(nearby)
+
+    def _near(self, power: float, fineness: float) -> Near:
+        sampler, density = self.runner.sampler, self.target.density.varied(power=power)
+        if math.isinf(fineness):
+            function = density.c_function(threads=True)
+            return lambda _: function
+        return lambda x: density.varied(tables=sampler.tables_near(x, fineness)).c_function()
 
     @property
     def heat_capacity(self) -> float:
@@ -105,24 +138,31 @@ class Warmup:
             )
         self._observe()
         traces = np.moveaxis(np.array([x.trace for x in chains]), 2, 0)
-        steps = np.exp(np.log([_later(x.step_sizes) for x in chains]).mean(axis=(0, 1)))
         self.times = np.array(
             [autocorrelation_times(self.target, x, chains[0].draws) for x in traces]
         )
         for k, rung in enumerate(self.rungs):
             points = np.concatenate(list(map(_later, traces[k])))
-            rung = replace(rung, power=float(powers[k]), step_size=float(steps[k]))
+            rung = self._with_step(replace(rung, power=float(powers[k])), k, not coordinates)
             rung = self._with_coordinates(rung, points) if coordinates else rung
             rungs.append(self._with_jumps(rung, k, points[-1]))
         self.rungs = rungs
 
+    def _with_step(self, rung: Rung, number: int, last: bool) -> Rung:
+        """After the `last` window, no other will try the step out."""
+        steps = np.log([_later(x.step_sizes) for x in self.chains])[..., number]
+        return replace(rung, step_size=float(np.exp(steps.mean())))
+
     def _with_coordinates(self, rung: Rung, points: np.ndarray) -> Rung:
+        geometry = fit_geometry(self.target, self._near(rung.power, rung.fineness), points)
+        return self._with_precision(replace(rung, geometry=geometry), points[-1])
+
+    def _with_precision(self, rung: Rung, point: np.ndarray) -> Rung:
         target, density = self.target, self.target.density.varied(power=rung.power)
-        geometry = fit_geometry(target, density, points)
         fastest = fastest_precision(
-            target, density, points[-1], geometry.spread[target.nodal] ** -2
+            target, density, point, rung.geometry.spread[target.nodal] ** -2
         )
-        return replace(rung, geometry=geometry, single=fastest is not density)
+        return replace(rung, single=fastest is not density)
 
     def _with_jumps(self, rung: Rung, number: int, point: np.ndarray) -> Rung:
         target, groups, chains = self.target, self.runner.sampler.groups, self.chains
@@ -135,28 +175,14 @@ class Warmup:
         spread = unit * rung.geometry.spread[target.nodal[:, 0]]
         # On a longer ladder a replica meets more rungs' jumps, so each rung can spend less.
         gradients = np.mean([x.gradients / x.draws for x in chains]) / len(self.rungs) ** 1.5
+        work = self.jump_share * gradients * self.gradient_cost
         return replace(
             rung,
-            schedule=schedule(target, groups, spread, counts, self.times[number], gradients),
+            schedule=schedule(target, groups, spread, counts, self.times[number], work),
             jump_counts=counts,
         )
-
-
-def short_run(target: Target, mode: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-    """The points of one chain of NUTS alone, warmed up from `mode`."""
-    runner = Runner(Sampler(target, jumping=False))
-    warmup = Warmup.from_modes(runner, [mode], TUNE, 0.8, rng)
-    runner.run(Run(warmup.rungs, draws), warmup.chains)
-    return np.array(warmup.chains[0].points)
 
 
 def _later[T: (list, np.ndarray)](series: T) -> T:
     """Without the part in which a chain adjusts to new settings."""
     return series[len(series) // 3 :]
-
-
-def _around(target: Target, mode: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Roughly typical points near a mode, at which the gradient itself says nothing."""
-    points, spread = np.tile(mode, (count, 1)), node_precision(target, mode) ** -0.5
-    points[:, target.nodal] += spread * rng.standard_normal((count, *spread.shape))
-    return np.array([x if np.isfinite(target.density(x)[0]) else mode for x in points])

@@ -11,14 +11,16 @@ from bayeslpm.inference.curvature import (
     node_precision,
 )
 from bayeslpm.inference.optimise.lbfgs import Run, maximise
+from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.target import Tables, Target
-from bayeslpm.likelihood.sampled_pairs import SampledPairs
+from bayeslpm.likelihood.sampled_pairs import SampledPairs, can_approximate, usual_size
 
 ROUND = 40  # Iterations of L-BFGS: enough that a small gain means a mode, and not a fresh memory.
 _SAMPLED_ROUND = 15  # A longer run would begin to fit its own sample of pairs.
 LONGEST_SAMPLED_ROUND = 4 * _SAMPLED_ROUND
 _AVERAGED = 4  # Runs on different samples, whose mean halves the sampling noise.
 _MOST_SMOOTHINGS = 12  # Each undoes twists one tie further, and a wide layout never shrinks.
+_ROOM = 2  # How many times as wide as its start a layout may want to be.
 RANKING_TOLERANCE = 1.0  # Modes that are closer in height than this are as good as each other.
 
 
@@ -200,3 +202,35 @@ class SampledOptimiser(Optimiser):
     def polish(self, mode: Mode, rng: np.random.Generator) -> Mode:
         """Denser samples leave a run less to exploit, which would shrink the layout."""
         return replace(self, fineness=32).ascend(mode.point, rng, softness=0.2)
+
+
+def relaxed(optimiser: Optimiser, layout: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A mode near `layout`, for a chain to start from.
+
+    A geodesic layout can be half of its right size. Its own variance would hold it there, and
+    crush its loose edge into the crowd, from where no small step frees it.
+    """
+    target = optimiser.target
+    point, name = target.point(target.starts.values(0, rng, layout)), target.posterior.law.name
+    blocks = map(target.posterior.block, target.hyperparameter_names)
+    variances = target.indices(*(x.name for x in blocks if x.variance_of == name))
+    if not (len(variances) and target.can_fold):
+        return optimiser.explore(point, rng).point
+    roomy = target.values(point) | target.posterior.law.start(_ROOM * layout, rng)
+    point[variances] = target.point(roomy)[variances]
+    values = target.values(point := optimiser.explore(point, rng).point)
+    point[variances] = target.point(values | target.posterior.law.start(values[name], rng))[
+        variances
+    ]
+    return point
+
+
+def sampling_pays(posterior: Posterior) -> bool:
+    network = posterior.likelihood.network
+    approximable = all(map(can_approximate, posterior.likelihoods))
+    return approximable and network.n_dyads > 10 * usual_size(network)
+
+
+def quickest(target: Target, budget: int, tolerance: float) -> Optimiser:
+    kind = SampledOptimiser if sampling_pays(target.posterior) else Optimiser
+    return kind(target, target.tables, budget, tolerance)

@@ -7,22 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from bayeslpm.inference.optimise.hyperparameters import choose_hyperparameters, laplace_em
 from bayeslpm.inference.optimise.optimiser import (
     RANKING_TOLERANCE,
+    ROUND,
     Optimiser,
     SampledOptimiser,
     highest,
     is_multimodal,
+    relaxed,
+    sampling_pays,
 )
+from bayeslpm.inference.optimise.posterior_means import Means, posterior_means
+from bayeslpm.inference.optimise.tuning import can_tune, laplace_em, tuned
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.target import Target
-from bayeslpm.likelihood.sampled_pairs import can_approximate, usual_size
+from bayeslpm.likelihood.sampled_pairs import can_approximate
 from bayeslpm.priors import Values
 from bayeslpm.runtime.limits import require_count, require_memory
 from bayeslpm.runtime.parallel import run_jobs
 
 LARGEST_EXACT = 20_000_000  # Dyads. A polish on all of them then takes about a minute.
+TUNED = "held-out ties"
 
 
 @dataclass(frozen=True)
@@ -33,18 +38,25 @@ class Search:
     start: np.ndarray | None
     approximate: bool | None
     max_iterations: int
+    variances: str = "posterior"
+
+    def __post_init__(self) -> None:
+        if self.variances not in ("posterior", "predictive"):
+            raise ValueError(
+                f'`variances` must be "posterior" or "predictive"; got {self.variances!r}.'
+            )
 
 
 def find_mode(
     posterior: Posterior, search: Search, rng: np.random.Generator, executor: Executor | None
 ) -> tuple[Values, dict[str, Any]]:
     """The natural values of the best point found, and a report on the search."""
-    restarts, start, approximate, max_iterations = vars(search).values()
+    restarts, start, approximate, max_iterations, variances = vars(search).values()
     likelihood, network = posterior.likelihood, posterior.likelihood.network
     require_count("max_iterations", max_iterations)
     sampled_search, approximable = approximate, all(map(can_approximate, posterior.likelihoods))
     if approximate is None:
-        sampled_search = approximable and network.n_dyads > 10 * usual_size(network)
+        sampled_search = sampling_pays(posterior)
         approximate = sampled_search and network.n_dyads > LARGEST_EXACT
     if approximate and not approximable:
         raise ValueError("`approximate` needs a distance link and a family other than Normal.")
@@ -58,9 +70,19 @@ def find_mode(
     jobs = list(enumerate(rng.spawn(require_count("restarts", restarts))))
     exact = Optimiser(target, target.tables, max_iterations)
     optimiser = SampledOptimiser(target, exact.tables, exact.budget) if sampled_search else exact
-    first, method = choose_hyperparameters(
-        optimiser, target.point(target.starts.values(0, rng, start)), rng
-    )
+    first, means = target.point(target.starts.values(0, rng, start)), None
+    scales = "posterior mean" if len(target.hyperparameters) else "fixed"
+    if scales != "fixed" and variances == "predictive" and can_tune(target):
+        first, scales = tuned(optimiser, first, rng), TUNED
+    elif scales != "fixed":
+        brief = replace(
+            optimiser, budget=min(max_iterations, 3 * ROUND), tolerance=RANKING_TOLERANCE
+        )
+        first = (
+            means := posterior_means(
+                target, relaxed(brief, target.values(first)[posterior.law.name], rng), rng
+            )
+        ).point
     # Restarts need only be ranked; the best is polished below.
     rough = replace(optimiser, tolerance=RANKING_TOLERANCE)
     modes = run_jobs(
@@ -69,14 +91,18 @@ def find_mode(
     best = highest(modes)
     if not sampled_search and is_multimodal(modes):
         best = exact.reflect(best, rng)
-    if switching := target.switching_names:
-        best = optimiser.ascend(laplace_em(optimiser, best.point, rng, 20, switching)[0], rng)
+    # The means were taken in the first start's mode, under the labels of its clusters.
+    switching = target.switching_names
+    if means and (switching or best.value - modes[0].value > np.sqrt(2 * target.density.size)):
+        best = optimiser.ascend((means := posterior_means(target, best.point, rng)).point, rng)
+    elif switching:
+        best = optimiser.ascend(laplace_em(optimiser, best.point, rng, 20, switching), rng)
     best = (optimiser if approximate else exact).polish(best, rng)
     report: dict[str, Any] = {
-        "problems": [] if best.converged else ["The search was still improving when it stopped."],
+        "problems": _problems(best.converged, means),
         "logp": float(best.value),
         "restart_logp": sorted((float(x.value) for x in modes), reverse=True),
-        "scales": method,
+        "scales": scales,
         "approximate": approximate,
     }
     if approximate:
@@ -86,3 +112,13 @@ def find_mode(
         report["logp_error"] = float(np.std(estimates, ddof=1) / np.sqrt(len(estimates)))
         report["position_error"] = best.position_error
     return target.values(best.point), report
+
+
+def _problems(converged: bool, means: Means | None) -> list[str]:
+    problems = [] if converged else ["The search was still improving when it stopped."]
+    if means and means.unsettled:
+        problems.append(
+            f"The posterior mean of {', '.join(means.unsettled)} had not settled. Give it a number "
+            "or a tighter prior, or use sample()."
+        )
+    return problems

@@ -1,13 +1,4 @@
-"""The hyperparameters of positions and node effects, under which the mode is then found.
-
-Their joint mode with the positions is useless: every node at one point, with variance zero.
-
-| Network | Hyperparameters |
-|---|---|
-| small | posterior means, from a short run of NUTS |
-| nodes well determined | Laplace-EM |
-| nodes weakly determined | those that best predict held-out ties |
-"""
+"""Variances that predict held-out ties best. They are no estimates, and can be far from any."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,15 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from bayeslpm.inference.mcmc.warmup import short_run
 from bayeslpm.inference.optimise.optimiser import LONGEST_SAMPLED_ROUND, Optimiser
 from bayeslpm.inference.starts import Starts
 from bayeslpm.inference.target import Target
 from bayeslpm.kernel.loops import sum_pairs
 from bayeslpm.statistics import auc
 
-_MOST_DYADS_SAMPLED = 10_000  # Up to here, a short run of NUTS costs no more than the search.
-_WELL_DETERMINED = 0.05  # The share of a variance that is uncertainty, which EM misjudges.
 # A tenth changes the network little. With under 20 ties, their AUC would be mostly noise.
 _HELD_OUT_SHARE, _FEWEST_HELD_OUT = 0.1, 20
 _EM_ROUNDS = 12  # EM that has not settled by then is collapsing.
@@ -44,29 +32,17 @@ class _Trial(NamedTuple):
         return self.log_share > other.log_share + 0.002 * (1 + steps) ** 2
 
 
-def choose_hyperparameters(
-    optimiser: Optimiser, point: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, str]:
-    """A point with the chosen hyperparameters, and the name of the method."""
-    target, likelihood = optimiser.target, optimiser.target.likelihood
-    if not len(target.hyperparameters):
-        return point, "fixed"
-    if likelihood.network.n_dyads <= _MOST_DYADS_SAMPLED and not target.posterior.law.bounded:
-        return _by_sampling(target, optimiser.ascend(point, rng).point, rng), "posterior mean"
-    point, uncertain_share = laplace_em(optimiser, point, rng, _EM_ROUNDS)
+def can_tune(target: Target) -> bool:
+    likelihood = target.likelihood
     enough_ties = likelihood.network.n_edges * _HELD_OUT_SHARE >= _FEWEST_HELD_OUT
-    if uncertain_share < _WELL_DETERMINED or not (enough_ties and likelihood.family.sparse):
-        return point, "Laplace-EM"
-    point[target.hyperparameters] = _by_holding_out(optimiser, point[target.hyperparameters], rng)
-    return point, "held-out ties"
+    return enough_ties and likelihood.family.sparse
 
 
-def _by_sampling(target: Target, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    points = short_run(target, point, 300, rng)
-    point = points[-1].copy()
-    # A mixture's parameters belong to the frame and the labels of their own draw.
-    invariant = target.invariant
-    point[invariant] = points[:, invariant].mean(axis=0)
+def tuned(optimiser: Optimiser, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A point with the tuned hyperparameters."""
+    indices = optimiser.target.hyperparameters
+    point = laplace_em(optimiser, point, rng, _EM_ROUNDS)
+    point[indices] = _by_holding_out(optimiser, point[indices], rng)
     return point
 
 
@@ -76,11 +52,8 @@ def laplace_em(
     rng: np.random.Generator,
     rounds: int,
     names: list[str] | None = None,
-) -> tuple[np.ndarray, float]:
-    """Alternate between the nodes' mode and the hyperparameters that explain it and its spread.
-
-    Also returns the largest share of a nodal variance that is uncertainty.
-    """
+) -> np.ndarray:
+    """Alternate between the nodes' mode and the hyperparameters that explain it and its spread."""
     target = optimiser.target
     nodal, hyperparameters = target.nodal, target.indices(*(names or target.hyperparameter_names))
     signs = rng.choice([-1, 1], nodal.shape)
@@ -92,8 +65,7 @@ def laplace_em(
         point[hyperparameters] = _best_hyperparameters(target, point, offset, hyperparameters)
         if number and np.abs(point - run.point).max() < 0.02:
             break
-    variance = np.mean(1 / precision, axis=0)
-    return point, float(np.max(variance / (variance + np.mean(point[nodal] ** 2, axis=0))))
+    return point
 
 
 def _best_hyperparameters(
