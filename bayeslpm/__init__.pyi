@@ -8,6 +8,7 @@ from . import statistics as statistics
 from . import terms as terms
 from . import theory as theory
 from .checks import PredictiveCheck as PredictiveCheck
+from .checks import coefficient_table as coefficient_table
 from .checks import compare as compare
 from .checks import forecast as forecast
 from .checks import posterior_predictive_check as posterior_predictive_check

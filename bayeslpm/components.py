@@ -3,6 +3,7 @@
 Inference, diagnostics and storage read these declarations, and never a name or a class.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from typing import Any, ClassVar, Self
@@ -31,6 +32,7 @@ class Block:
     unit : Its size under the data's unit.
     variance_of : The block whose variance it is.
     part_of : The block that repeats its values, and stands for it in summaries.
+    spare : Whether its labels switch among more entries than the data need.
     """
 
     name: str
@@ -41,6 +43,7 @@ class Block:
     unit: float = 1.0
     variance_of: str | None = None
     part_of: str | None = None
+    spare: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,21 @@ def parameter(
     Users give it a number or a prior. With a `size` it is a vector, whose entries share the prior.
     """
     return field(default=default, metadata={"range": (low, high, closed), "size": size})
+
+
+def by_name[T](given: Any, base: type[T], kinds: Sequence[type[T]], option: str) -> T:
+    """`given` itself, or the one of `kinds` that it names, however it is spelt."""
+    if isinstance(given, base):
+        return given
+    named = {kind.__name__.lower(): kind for kind in kinds}
+    if not isinstance(given, str):
+        example = f"{option.replace('y', 'ie')}s.{kinds[0].__name__}()"
+        raise TypeError(
+            f"`{option}` must be a {option} such as {example}, or a name; got {given!r}."
+        )
+    if (name := "".join(filter(str.isalpha, given)).lower()) not in named:
+        raise ValueError(f"`{option}` must be one of {list(named)}, or an object; got {given!r}.")
+    return named[name]()
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,21 +8,20 @@ changes any prediction.
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
-from scipy import sparse
 
 from bayeslpm.data.network import Network
+from bayeslpm.data.pair_values import pair_values
 from bayeslpm.data.reading.numbers import refuse_mistyped_numbers
-from bayeslpm.data.reading.ties import stored_entries
 from bayeslpm.priors import Parameter
 
-__all__ = ["AbsDiff", "Covariate", "Dyadic", "Match", "Receiver", "Sender", "Sum"]
+__all__ = ["AbsDiff", "Covariate", "Dyadic", "Match", "Offset", "Receiver", "Sender", "Sum"]
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,7 @@ class Covariate:
     by_pair: ClassVar[bool] = False
     saved_as: ClassVar[str] = "fields"
 
-    @staticmethod
-    def combine(first: TensorVariable, second: TensorVariable) -> TensorVariable:
+    def combine(self, first: TensorVariable, second: TensorVariable) -> TensorVariable:
         raise NotImplementedError
 
     @property
@@ -53,33 +51,71 @@ class Covariate:
         """Numbers as they are; categories as an indicator for each level after the first."""
         if pd.api.types.is_numeric_dtype(values):
             return {self.name: values.to_numpy(dtype=np.float64)}
-        ordered = isinstance(values.dtype, pd.CategoricalDtype)
-        if not ordered:
+        if not isinstance(values.dtype, pd.CategoricalDtype):
             refuse_mistyped_numbers(values)
+        return self._indicators(values, 1)
+
+    def _indicators(self, values: pd.Series, first: int) -> dict[str, np.ndarray]:
+        numeric = pd.api.types.is_numeric_dtype(values)
+        ordered = numeric or isinstance(values.dtype, pd.CategoricalDtype)
         levels = values.drop_duplicates().sort_values(key=None if ordered else _as_text)
         if not 2 <= len(levels) <= 50:
             raise ValueError(
                 f"{self.attribute!r} has {len(levels)} categories, and {self.name} takes 2 to 50. "
-                "Convert it to numbers, or group the categories."
+                "Use it as a number, or group the categories."
             )
-        return {f"{self.name}_{x}": (values == x).to_numpy(dtype=float) for x in levels.iloc[1:]}
+        shown = {x: int(x) if isinstance(x, float) and x % 1 == 0 else x for x in levels}
+        return {
+            f"{self.name}_{shown[x]}": (values == x).to_numpy(dtype=float)
+            for x in levels.iloc[first:]
+        }
+
+    def known_at(self, network: Network) -> np.ndarray:
+        """The nodes whose attribute is read."""
+        return np.arange(network.n_nodes)
 
     def columns(self, network: Network) -> dict[str, np.ndarray]:
         """A number at each node, for each coefficient that this covariate brings."""
         if self.needs_direction and network.triangular:
             raise ValueError(f"{self.name} needs a directed or bipartite network; use Sum here.")
-        return self.encode(network.attribute(self.attribute).infer_objects())
+        nodes = self.known_at(network)
+        encoded = self.encode(network.attribute(self.attribute, nodes).infer_objects())
+        return {name: np.bincount(nodes, x, network.n_nodes) for name, x in encoded.items()}
 
 
 def _as_text(values: pd.Series) -> pd.Series:
     return values.map(str)
 
 
+@dataclass(frozen=True)
+class _Additive(Covariate):
+    """With `factor`, numbers are codes: each level after the first gets a coefficient.
+
+    In a bipartite network, the attribute may be missing on a side that is not read, or on the whole
+    of one side.
+    """
+
+    factor: bool = field(default=False, kw_only=True, repr=False)
+
+    reads: ClassVar[tuple[int, ...]] = (0, 1)
+
+    def encode(self, values: pd.Series) -> dict[str, np.ndarray]:
+        return self._indicators(values, 1) if self.factor else super().encode(values)
+
+    def known_at(self, network: Network) -> np.ndarray:
+        if network.bipartite and self.attribute in network.attribute_names:
+            lacking = network.attributes[self.attribute].isna().to_numpy()
+            for end, other in ((0, 1), (1, 0)):
+                there = lacking[network.ends[other]]
+                if end in self.reads and (there.all() if other in self.reads else there.any()):
+                    return network.ends[end]
+        return super().known_at(network)
+
+
 class AbsDiff(Covariate):
     """x_ij = |a_i - a_j|, for a numeric attribute."""
 
-    @staticmethod
-    def combine(first: TensorVariable, second: TensorVariable) -> TensorVariable:
+    def combine(self, first: TensorVariable, second: TensorVariable) -> TensorVariable:
         return pt.abs(first - second)
 
     def encode(self, values: pd.Series) -> dict[str, np.ndarray]:
@@ -89,51 +125,68 @@ class AbsDiff(Covariate):
         return super().encode(values)
 
 
+@dataclass(frozen=True)
 class Match(Covariate):
-    """x_ij = 1 if a_i = a_j, and 0 otherwise."""
+    """x_ij = 1 if a_i = a_j, and 0 otherwise.
 
-    @staticmethod
-    def combine(first: TensorVariable, second: TensorVariable) -> TensorVariable:
-        return pt.eq(first, second).astype("float64")
+    With `by_level`, each level that two nodes share has a coefficient of its own.
+    """
+
+    by_level: bool = field(default=False, kw_only=True, repr=False)
+
+    def combine(self, first: TensorVariable, second: TensorVariable) -> TensorVariable:
+        return first * second if self.by_level else pt.eq(first, second).astype("float64")
 
     def encode(self, values: pd.Series) -> dict[str, np.ndarray]:
+        if self.by_level:
+            return {name: x for name, x in self._indicators(values, 0).items() if x.sum() > 1}
         return {self.name: pd.factorize(values)[0].astype(np.float64)}
 
+    def columns(self, network: Network) -> dict[str, np.ndarray]:
+        columns, ends = super().columns(network), network.ends
+        if self.by_level:
+            columns = {k: x for k, x in columns.items() if all(x[end].any() for end in ends)}
+        if not columns:
+            raise ValueError(f"No pair of nodes shares a level of {self.attribute!r}; drop it.")
+        return columns
 
-class Sum(Covariate):
-    """x_ij = a_i + a_j. Categories get a coefficient for each level after the first."""
 
-    @staticmethod
-    def combine(first: TensorVariable, second: TensorVariable) -> TensorVariable:
+class Sum(_Additive):
+    """x_ij = a_i + a_j. Categories get a coefficient for each level after the first.
+
+    `factor=True` reads numbers as categories.
+    """
+
+    def combine(self, first: TensorVariable, second: TensorVariable) -> TensorVariable:
         return first + second
 
 
-class Sender(Covariate):
-    """x_ij = a_i, for the tie from i to j (from the first side, if bipartite)."""
+class Sender(_Additive):
+    """x_ij = a_i, for the tie from i to j (from the first side, if bipartite). See `Sum`."""
 
-    needs_direction = True
+    needs_direction, reads = True, (0,)
 
-    @staticmethod
-    def combine(first: TensorVariable, second: TensorVariable) -> TensorVariable:
+    def combine(self, first: TensorVariable, second: TensorVariable) -> TensorVariable:
         return first
 
 
-class Receiver(Covariate):
-    """x_ij = a_j, for the tie from i to j (to the second side, if bipartite)."""
+class Receiver(_Additive):
+    """x_ij = a_j, for the tie from i to j (to the second side, if bipartite). See `Sum`."""
 
-    needs_direction = True
+    needs_direction, reads = True, (1,)
 
-    @staticmethod
-    def combine(first: TensorVariable, second: TensorVariable) -> TensorVariable:
+    def combine(self, first: TensorVariable, second: TensorVariable) -> TensorVariable:
         return second
 
 
 @dataclass(frozen=True, eq=False)
 class Dyadic:
-    """x_ij from a matrix: dense or sparse in the order of the nodes, or a labelled DataFrame.
+    """x_ij from a matrix or a table.
 
-    A bipartite network also takes a matrix of its first side by its second. `prior` and `center`
-    are as in `Covariate`.
+    A matrix is dense or sparse in the order of the nodes, or a labelled DataFrame; a bipartite
+    network also takes its first side by its second. A table has `source`, `target` and a column of
+    values, which is `name` if there are several; a pair that it does not list has 0. A value may
+    be NaN at a pair that is missing. `prior` and `center` are as in `Covariate`.
     """
 
     matrix: Any
@@ -146,38 +199,14 @@ class Dyadic:
 
     def entries(self, network: Network) -> Network:
         """The non-zero values, as the weights of a network on the same nodes."""
-        rows = columns = np.arange(network.n_nodes, dtype=np.int32)
-        matrix = self.matrix if sparse.issparse(self.matrix) else np.asarray(self.matrix)
-        if isinstance(self.matrix, pd.DataFrame):
-            rows, columns = network.locate(self.matrix.index), network.locate(self.matrix.columns)
-        elif network.bipartite and matrix.shape == tuple(map(len, network.ends)):
-            rows, columns = network.ends
-        covered = all(map(np.all, map(np.isin, network.ends, (rows, columns))))
-        if matrix.shape != (len(rows), len(columns)) or not covered:
-            raise ValueError(
-                f"The covariate {self.name!r} has shape {matrix.shape}, but needs a row and a "
-                f"column for each of the {network.n_nodes} nodes."
-            )
-        stored = stored_entries(matrix)
-        pairs = np.column_stack([rows[stored.row], columns[stored.col]])
-        possible = network.is_dyad(pairs)
-        if network.side is not None:
-            possible &= ~network.side[pairs[:, 0]]
-        bare = Network(network.nodes, pairs[:0], np.empty(0))
-        entries = bare.with_edges(pairs[possible], stored.data[possible])
-        self._refuse(entries, ~np.isfinite(entries.weights), "is not finite", "Fill it in.")
-        if not network.triangular:
-            return entries
-        self._refuse(
-            entries,
-            ~np.isclose(entries.weights, entries.values_at(entries.edges[:, ::-1]), atol=0),
-            "is asymmetric",
-            "An undirected pair has one value: symmetrise it, or make the network directed.",
-        )
-        upper = entries.edges[:, 0] < entries.edges[:, 1]
-        return bare.with_edges(entries.edges[upper], entries.weights[upper])
+        return pair_values(self.matrix, network, self.name, f"The covariate {self.name!r}")
 
-    def _refuse(self, entries: Network, wrong: np.ndarray, cause: str, remedy: str) -> None:
-        if wrong.any():
-            pair = entries.label_pairs(entries.edges[wrong][:1])[0]
-            raise ValueError(f"The covariate {self.name!r} {cause} at the pair {pair!r}. {remedy}")
+
+def Offset(x: Any, name: str = "offset") -> Covariate | Dyadic:
+    """A term whose coefficient is 1, such as the log of a count's exposure.
+
+    `x` is what `Dyadic` takes, or a covariate such as `Sum("log_population")`.
+    """
+    if isinstance(x, str):
+        raise ValueError(f"Say how {x!r} enters the offset, as in Offset(Sum({x!r})).")
+    return replace(x, prior=1.0) if isinstance(x, Covariate | Dyadic) else Dyadic(x, name, 1.0)

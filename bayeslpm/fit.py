@@ -82,6 +82,10 @@ class Fit:
         """Whether the variances were tuned to predict ties, and so are not estimates."""
         return self.diagnostics.get("scales") == TUNED
 
+    def require_positions(self) -> None:
+        if not self.model.dim:
+            raise ValueError("A model with dim=0 has no positions; see fit.summary().")
+
     def require_estimates(self, purpose: str) -> None:
         """Refuse a fit whose variances were tuned, for a purpose that would believe them."""
         if self.is_tuned:
@@ -124,7 +128,7 @@ class Fit:
         several pieces gets each node's `component`, numbered from the largest.
         """
         table, posterior = self.positions, self.idata["posterior"]
-        if not self.is_point_estimate:
+        if self.model.dim and not self.is_point_estimate:
             draws, mean = stacked(posterior)["position"], table.to_numpy()
             table["sd"] = np.sqrt(np.mean(sum((x - mean) ** 2 for x in draws), axis=1) / len(draws))
             table["r_hat"] = np.array(self.diagnostics["node_rhat"], dtype=float)
@@ -144,7 +148,8 @@ class Fit:
         """
         blocks = map(self._posterior.block, self.idata["posterior"].data_vars)
         names = [x.name for x in blocks if x.role is not Role.NODE and not x.part_of]
-        table = summarise(self.idata, names, self.is_point_estimate, options)
+        shown = self.idata.isel(self._posterior.law.shown(self.idata["posterior"]))
+        table = summarise(shown, names, self.is_point_estimate, options)
         if self.is_tuned:
             tuned = (
                 table.index.str.split("[").str[0].isin(self._posterior.names(Role.HYPERPARAMETER))
@@ -166,7 +171,8 @@ class Fit:
     def predict(self, pairs: Pairs) -> np.ndarray:
         """The probability of a tie at each pair of labels, averaged over draws.
 
-        For families other than Bernoulli, it is the expected value.
+        For families other than Bernoulli, it is the expected value. Under `reciprocity`, a missing
+        tie whose reverse was observed is predicted given that. It is NaN where a covariate is.
         """
         located = self.network.locate_pairs(pairs)
         return averages.expected_values(self.evaluator(), located)
@@ -221,6 +227,21 @@ class Fit:
         mean = sum(self._posterior.law.memberships(draws)) / len(draws[self._posterior.law.name])
         return pd.DataFrame(mean, self.network.index).rename_axis(columns="cluster")
 
+    def cluster_count(self) -> pd.Series:
+        """The posterior probability of each number of clusters that have a node in them."""
+        if self.is_point_estimate:
+            raise ValueError("The number of clusters has a posterior only after model.sample().")
+        law, rng = self._posterior.law, np.random.default_rng(0)
+        counts = [
+            len(np.unique((x.cumsum(axis=1)[:, :-1] < rng.random((len(x), 1))).sum(axis=1)))
+            for x in law.memberships(self._own_frame())
+            for _ in range(4)  # Labels are drawn a few times, as they add noise of their own.
+        ]
+        shares = np.bincount(counts)[1:] / len(counts)
+        return pd.Series(
+            shares, pd.RangeIndex(1, len(shares) + 1, name="clusters"), name="probability"
+        )
+
     def coclustering(self) -> pd.DataFrame:
         """The probability that two nodes share a cluster, as an n × n table."""
         index = self.network.index
@@ -238,6 +259,7 @@ class Fit:
         if not self.is_point_estimate:
             raise ValueError("This fit has draws; its exact uncertainty is fit.nodes['sd'].")
         self.require_estimates("Uncertainty")
+        self.require_positions()
         values = {name: x[0] for name, x in self.draws().items()}
         spread = laplace_sd(self._posterior, values, self.diagnostics["approximate"])
         return pd.Series(spread, self.network.index, name="approximate_sd")
@@ -297,7 +319,7 @@ class Fit:
         head = f"Fit by {self.method}: {how}, {'converged' if self.converged else 'NOT converged'}"
         lines = [head, *self.diagnostics["problems"]]
         lines += describe_fit(self.diagnostics)
-        if count := self.network.components.max():
+        if self.model.dim and (count := self.network.components.max()):
             limit = "radius" if "radius" in self.diagnostics else "prior"
             lines.append(
                 f"The network has {count + 1:,} separate components. The data only keep them "

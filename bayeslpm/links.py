@@ -16,7 +16,7 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor import TensorVariable
 from scipy.special import logit
 
-from bayeslpm.components import Block, Component, Scale, parameter
+from bayeslpm.components import Block, Component, Scale, by_name, parameter
 from bayeslpm.kernel.algebra import log_of, logit_of_exp
 from bayeslpm.priors import INTERPRETED, Parameter, Prior, as_input, is_fixed, show, typical
 from bayeslpm.runtime.limits import MAX_DIM, require_count
@@ -84,7 +84,7 @@ class Link(Component):
 
     def resolve_dim(self, dim: int | None) -> int:
         """The dimension of the positions: `dim`, or else the link's own, or else 2."""
-        own = sum(self.signature(2 if dim is None else require_count("dim", dim, 1, MAX_DIM)))
+        own = sum(self.signature(2 if dim is None else require_count("dim", dim, 0, MAX_DIM)))
         if dim not in (None, own):
             raise ValueError(
                 f"{self!r} has {own} coordinates, but `dim` is {dim}. Leave `dim` out (or pass "
@@ -108,6 +108,8 @@ class DistanceLink(Link):
     def predictor(
         self, first: Point, second: Point, softening: TensorVariable, **values: Any
     ) -> TensorVariable:
+        if not first:
+            return self.log_odds(pt.constant(0.0, dtype="float64"), **values)
         squared = sum((pt.sqr(a - b) for a, b in zip(first, second, strict=True)), softening)
         return self.log_odds(pt.sqrt(squared), **values)
 
@@ -356,3 +358,9 @@ class Krein(Bilinear):
 
     def signature(self, dim: int) -> tuple[int, int]:
         return self.positive, self.negative
+
+
+def as_link(link: Link | str | None) -> Link:
+    """A link, or the one that a name such as "gaussian" stands for. The default is `Logistic`."""
+    kinds = Logistic, LogisticSquared, Gaussian, Polynomial, Bilinear
+    return by_name("logistic" if link is None else link, Link, kinds, "link")

@@ -31,6 +31,7 @@ from bayeslpm.likelihood import Likelihood
 from bayeslpm.likelihood.likelihood import Terms
 from bayeslpm.links import Link
 from bayeslpm.positions import Arrivals, PositionLaw
+from bayeslpm.positions.exchangeable import Nowhere
 from bayeslpm.priors import Parameter, is_fixed
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.parallel import Seed, using_cores
@@ -51,13 +52,17 @@ class Model:
     Parameters
     ----------
     data : A `Network`, or whatever `as_network` takes.
-    dim : The dimension of the positions: 2, unless the link has its own.
-    link : From `links`. The default is `Logistic()`.
+    dim : The dimension of the positions: 2, unless the link has its own. With 0 there are none.
+    link : From `links`, or its name. The default is `Logistic()`.
     positions : From `positions`. The default is `Gaussian()`.
     family : From `families`, or its name.
     covariates : From `covariates`, or your own `terms.Term`.
     sociality : Whether each node has a random effect (two, if directed). A number or a `Prior`
-        sets the effects' variance.
+        sets the effects' variance. A directed network also takes "sender" or "receiver" alone,
+        one "shared" effect, or two that are "correlated".
+    reciprocity : Whether the two ties of a directed pair depend on each other. A number or a
+        `Prior` sets the parameter.
+    by_side : Whether each side of a bipartite network has its own variances.
     """
 
     posterior: Posterior
@@ -68,31 +73,35 @@ class Model:
         data: Any,
         dim: int | None = None,
         *,
-        link: Link | None = None,
+        link: Link | str | None = None,
         positions: PositionLaw | None = None,
         family: Family | str = "bernoulli",
         covariates: Terms = (),
-        sociality: bool | Parameter = False,
+        sociality: bool | str | Parameter = False,
+        reciprocity: bool | Parameter = False,
+        by_side: bool = True,
     ) -> None:
         law = laws.Gaussian() if positions is None else positions
         if not isinstance(law, PositionLaw):
             raise TypeError(f"`positions` must be a law such as positions.Gaussian(); got {law!r}.")
-        covariates = tuple(covariates or ())
-        likelihood = Likelihood(
-            data, dim, link=link, family=family, covariates=covariates, sociality=sociality
-        )
-        _check_dim(likelihood.dim, likelihood.network)
-        law.check_dim(likelihood.dim)
-        posterior = Posterior((likelihood,), law.with_defaults(likelihood.position_scale))
-        given = {
+        given: dict[str, Any] = {
             "dim": dim,
             "link": link,
-            "positions": positions,
             "family": family,
-            "covariates": covariates,
+            "covariates": tuple(covariates or ()),
             "sociality": sociality,
+            "reciprocity": reciprocity,
+            "by_side": by_side,
         }
-        vars(self).update(posterior=posterior, _given=given)
+        likelihood = Likelihood(data, **given)
+        _check_dim(likelihood.dim, likelihood.network)
+        law = law if likelihood.dim else Nowhere()
+        law.check_dim(likelihood.dim)
+        side = likelihood.network.side if by_side else None
+        posterior = Posterior(
+            (likelihood,), law.with_defaults(likelihood.position_scale).for_nodes(side)
+        )
+        vars(self).update(posterior=posterior, _given=given | {"positions": positions})
 
     @property
     def covariates(self) -> Terms:
@@ -130,7 +139,8 @@ class Model:
     def is_plain(self) -> bool:
         """Whether the model is the theory's: undirected, binary, fully observed, positions only."""
         complete = self.network.triangular and not len(self.network.missing)
-        return complete and self.family.logistic and not (self.covariates or self.sociality)
+        extras = self.covariates or self.sociality
+        return complete and self.family.logistic and self.dim > 0 and not extras
 
     @property
     def options(self) -> dict[str, Any]:
@@ -166,7 +176,7 @@ class Model:
         return self._finish(tree, report | {"method": "adopted"}, "Run the sampler for longer.")
 
     @interruptible()
-    def log_likelihood(self, position: Any, **parameters: Any) -> float:
+    def log_likelihood(self, position: Any = None, **parameters: Any) -> float:
         """The exact log-likelihood, with each observed dyad counted once.
 
         >>> model = lpm.Model(nx.path_graph(4), dim=1)
@@ -176,6 +186,8 @@ class Model:
         return self.likelihood.value(self._layout(position, "position"), **parameters)
 
     def _layout(self, position: Any, name: str) -> np.ndarray:
+        if position is None and not self.dim:
+            return np.zeros((self.network.n_nodes, 0))
         if isinstance(position, pd.DataFrame):
             position = position.iloc[np.argsort(self.network.locate(position.index))]
         layout, shape = np.asarray(position, dtype=np.float64), (self.network.n_nodes, self.dim)
@@ -220,6 +232,7 @@ class Model:
         max_iterations : The limit for each run of L-BFGS.
         executor : Runs the restarts, with the same result.
         """
+        self._require_unknowns()
         search = Search(restarts, self._start(start), approximate, max_iterations, variances)
         tree, report = self._optimise(self.posterior, search, cores, executor, random_seed)
         return self._finish(tree, report | {"method": "map"}, "Raise `max_iterations`.")
@@ -246,6 +259,7 @@ class Model:
         if not is_fixed(radius):
             raise ValueError(f"`radius` must be a positive number; got {radius!r}.")
         search = Search(restarts, self._start(start), approximate, max_iterations)
+        self._require_unknowns()
         posterior = self.posterior.restricted(radius)
         tree, report = self._optimise(posterior, search, cores, executor, random_seed)
         report |= {"method": "restricted_mle", "radius": float(radius)}
@@ -255,6 +269,11 @@ class Model:
             f"No maximum exists: the likelihood keeps rising as {', '.join(names)} runs off."
         ]
         return self._finish(tree, report, "Fix or drop what runs off, or use find_map().")
+
+    def _require_unknowns(self) -> None:
+        priors = self.posterior.parameters | self.likelihood.coefficients
+        if not (self.dim or self.likelihood.effects) and all(map(is_fixed, priors.values())):
+            raise ValueError("With dim=0 and every parameter fixed, there is nothing to fit.")
 
     def _start(self, start: Any) -> np.ndarray | None:
         return None if start is None else self._layout(start, "start")
@@ -303,6 +322,7 @@ class Model:
         executor : Runs the chains, with the same result.
         """
         method = choose_method(method, self.network.n_nodes)
+        self._require_unknowns()
         plan = Plan(method, draws, tune, chains, max_draws, target_accept, tempering)
         rng = np.random.default_rng(random_seed)
         with using_cores(cores):

@@ -40,6 +40,11 @@ def as_input(value: Any) -> TensorVariable:
     )
 
 
+def as_data(name: str | None, array: np.ndarray) -> TensorVariable:
+    """Data as a run-time input of any size, so that compiled code serves every network."""
+    return pytensor.shared(array, name=name, borrow=True)
+
+
 def is_fixed(parameter: Any) -> bool:
     return isinstance(parameter, Real | np.ndarray | tuple | list)
 

@@ -44,6 +44,26 @@ class Statistics:
         return np.bincount(self.network.degrees)
 
     @property
+    def first_side_degree(self) -> np.ndarray:
+        return np.bincount(self.network.degrees[self.network.ends[0]])
+
+    @property
+    def second_side_degree(self) -> np.ndarray:
+        return np.bincount(self.network.degrees[self.network.ends[1]])
+
+    @property
+    def four_cycles(self) -> int:
+        """Of a bipartite network: each is two nodes of one side with two partners in common."""
+        squares = self.network.degrees.astype(np.int64) ** 2
+        side, middle = sorted(self.network.ends, key=lambda x: -squares[x].sum())
+        ties, total = self._undirected[side], 0.0
+        for rows in np.array_split(np.arange(len(side)), 1 + squares[middle].sum() // 10**7):
+            shared = (ties[rows] @ ties.T).data
+            total += shared @ (shared - 1)
+        degrees = self.network.degrees[side].astype(np.int64)
+        return int(total - degrees @ (degrees - 1)) // 4
+
+    @property
     def out_degree(self) -> np.ndarray:
         return np.bincount(np.bincount(self.network.edges[:, 0], minlength=self.network.n_nodes))
 
@@ -70,6 +90,22 @@ class Statistics:
         network = self.network
         mutual = is_among(network.keys(network.edges[:, ::-1]), network.keys(network.edges))
         return mutual.sum() / max(network.n_edges, 1)
+
+    @property
+    def reverse_correlation(self) -> float:
+        """Between a directed pair's two values, with zero for any that is not listed."""
+        network, mean_square = self.network, self.total_weight**2 / self.network.n_dyads
+        products = network.weights @ network.values_at(network.edges[:, ::-1])
+        return float((products - mean_square) / max(self.squared_weight - mean_square, 1e-300))
+
+    @property
+    def balance(self) -> float:
+        """The share of triangles with an even number of negative sides, each side by its sum."""
+        network = self.network
+        signs = sparse.csr_array((network.weights, network.edges.T), shape=self._undirected.shape)
+        signs = (signs + signs.T).sign()
+        signed, count = ((x @ x * x).sum() for x in (signs, abs(signs)))
+        return float(1 + signed / max(count, 1)) / 2
 
     @property
     def components(self) -> int:

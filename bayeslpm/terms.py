@@ -1,20 +1,17 @@
 """Terms: additions to eta beside the link. Write your own by subclassing `Term`."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import pymc as pm
-import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from bayeslpm.components import Block, Component, Scale, parameter
+from bayeslpm.components import Component, Scale
 from bayeslpm.data.network import Network
 from bayeslpm.positions.node_law import NodeLaw
-from bayeslpm.priors import Parameter, Values, variance_prior
+from bayeslpm.priors import Values
 
 __all__ = ["Term"]
 
@@ -59,6 +56,10 @@ class Term(Component):
         """If the term is a sum of one number from each end of a tie: those, for every node."""
         return None
 
+    def upper_bound(self, values: Values) -> float:
+        """The most that the term adds to any pair's eta, beyond what `by_end` gives."""
+        return np.inf if self.by_end(values) is None else 0.0
+
     def start(self, network: Network, scale: Scale, rng: np.random.Generator) -> dict[str, Any]:
         """Where a search begins. Other variables begin at the centres of their priors."""
         return {
@@ -75,59 +76,3 @@ def new_value(network: Network, attributes: Mapping[Hashable, Any], name: Hashab
     ):
         raise ValueError(f"The new node's {name!r} must be a number; got {value!r}.")
     return value
-
-
-@dataclass(frozen=True, repr=False)
-class NormalEffects(NodeLaw):
-    """A number at each node, from Normal(0, variance)."""
-
-    name: str
-    variance: Parameter | None = parameter(low=0)
-
-    @property
-    def prefix(self) -> str:  # type: ignore[override]
-        return f"{self.name}_"
-
-    def defaults(self, scale: Scale) -> dict[str, Parameter]:
-        return {"variance": variance_prior(scale.unit, 0.0)}
-
-    def distribution(self, values: Values, shape: tuple[int, ...]) -> TensorVariable:
-        return pm.Normal.dist(0, pt.sqrt(values[f"{self.name}_variance"]), shape=shape)
-
-    def blocks(self, scale: Scale) -> list[Block]:
-        own, variance = super().blocks(scale)
-        return [own, replace(variance, variance_of=self.name)]
-
-    def __repr__(self) -> str:
-        return f"Normal(0, {self.name}_variance)"
-
-
-@dataclass(frozen=True, repr=False)
-class NodeEffects(Term):
-    """The first law's effect at a tie's start, plus the last one's at its end."""
-
-    laws: tuple[NormalEffects, ...]
-
-    @property
-    def equation(self) -> str:  # type: ignore[override]
-        return f"{self.laws[0].name}_i + {self.laws[-1].name}_j"
-
-    @property
-    def node_laws(self) -> tuple[NodeLaw, ...]:
-        return self.laws
-
-    def eta(self, first: Node, second: Node, values: Values) -> TensorVariable:
-        return first[self.laws[0].name] + second[self.laws[-1].name]
-
-    def by_end(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
-        return values[self.laws[0].name], values[self.laws[-1].name]
-
-    def start(self, network: Network, scale: Scale, rng: np.random.Generator) -> dict[str, Any]:
-        activity = np.log(network.degrees + 1) * scale.unit / 2
-        values = {
-            name: x + activity - activity.mean()
-            for name, x in super().start(network, scale, rng).items()
-        }
-        return values | {
-            f"{name}_variance": x.var() + 0.2 * scale.unit**2 for name, x in values.items()
-        }

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from arviz_stats.base import array_stats
 from common import in_own_process, peak_gb, public, run_parts, timed
 from convergence import positions, selected, separations, worst_separations
@@ -25,10 +26,13 @@ def counts(n=2000):
     return lpm.as_network(values * (1 - np.eye(n)), directed=True)
 
 
-# In fewer dimensions the real networks have many modes. These build under the release too.
+# They build under the release too.
 COMPARED = {
     "email_eu_core": lambda: lpm.Model(
-        public("email_eu_core"), 8, sociality=True, covariates=[lpm.covariates.Match("department")]
+        public("email_eu_core", directed=True),
+        4,
+        sociality=True,
+        covariates=[lpm.covariates.Match("department")],
     ),
     "polblogs": lambda: lpm.Model(
         public("polblogs"), 8, sociality=True, positions=lpm.positions.Mixture(2)
@@ -70,7 +74,7 @@ def moments(name, **options):
 
 
 def beside(ours, nuts, release):
-    """The worst scalar's gap in posterior sds, beyond twice its Monte Carlo error; and the speed."""
+    """The worst scalar's gap in posterior sds, beyond twice its Monte Carlo error, and speeds."""
     a, b = pd.DataFrame(ours["scalars"]), pd.DataFrame(nuts["scalars"])
     gaps = (a["mean"] - b["mean"]).abs() / b["sd"]
     beyond = (gaps - 2 * np.hypot(a["mcse_mean"], b["mcse_mean"]) / b["sd"]).clip(0)

@@ -1,8 +1,13 @@
 """Predicting held-out ties. Needs BAYESLPM_DATA."""
 
+import os
+from pathlib import Path
+
 import networkx as nx
 import numpy as np
+import pandas as pd
 from common import public, run_parts, timed
+from convergence import selected
 from scipy import special
 
 import bayeslpm as lpm
@@ -18,10 +23,15 @@ def split(network, seed):
     return network.with_edges(kept), pairs, np.arange(len(pairs)) < len(deleted)
 
 
+def tuned(network, seed):
+    model = lpm.Model(network, dim=8, sociality=True)
+    return timed(model.find_map, variances="predictive", random_seed=seed)
+
+
 def scores(network, seed):
     training, pairs, tied = split(network, seed)
     labelled = network.label_pairs(pairs)
-    fit, seconds = timed(lpm.Model(training, dim=8, sociality=True).find_map, random_seed=seed)
+    fit, seconds = tuned(training, seed)
     adamic_adar = np.array([x for *_, x in nx.adamic_adar_index(training.to_networkx(), labelled)])
     values, z = signed_embedding(training.adjacency(), 8, 8)
     top = np.argsort(-np.abs(values))[:8]
@@ -30,10 +40,32 @@ def scores(network, seed):
 
 
 def held_out():
-    for name in ("power_grid", "jazz", "email_eu_core", "polblogs", "cora", "facebook"):
+    for name in selected(["power_grid", "jazz", "email_eu_core", "polblogs", "cora", "facebook"]):
         means = np.mean([scores(public(name), seed) for seed in (1, 2, 3)], axis=0).tolist()
         columns = ["bayeslpm", "Adamic-Adar", "spectral, d=8", "seconds"]
         yield {"network": name, **dict(zip(columns, means, strict=True))}
+
+
+def node2vec(network, pairs):
+    """Cosines, from ten walks of 80 steps at each node, with a window of 10."""
+    from fastnode2vec import Graph, Node2Vec
+
+    graph = Graph(network.label_pairs(network.edges), directed=False, weighted=False, verbose=False)
+    model = Node2Vec(graph, dim=128, walk_length=80, window=10, workers=1, seed=1)
+    model.train(epochs=10, verbose=False)
+    return np.array([model.wv.similarity(*pair) for pair in pairs])
+
+
+def splits():
+    """Published halves. It needs `pip install fastnode2vec`."""
+    folder = Path(os.environ["BAYESLPM_DATA"]) / "splits"
+    for name in selected(["cora", "grqc", "facebook"]):
+        training = lpm.read_network(folder / f"{name}.train.csv", directed=False)
+        test = pd.read_csv(folder / f"{name}.test.csv").query("source != target")
+        pairs, tied = list(zip(test.source, test.target, strict=True)), test.tie.to_numpy() > 0
+        (fit, ours), (cosines, theirs) = tuned(training, 1), timed(node2vec, training, pairs)
+        row = {"network": name, "bayeslpm": auc(tied, fit.predict(pairs)), "its seconds": ours}
+        yield row | {"node2vec": auc(tied, cosines), "seconds": theirs}
 
 
 def missing():
@@ -75,9 +107,9 @@ def enron():
         return {"fit": name, "seconds": seconds, "AUC": score, "converged": fit.converged}
 
     model = lpm.Model(training, sociality=True)
-    default, seconds = timed(model.find_map, random_seed=1)
-    yield row("sampled, by default", default, seconds)
-    found = default.summary()["estimate"]
+    default, seconds = timed(model.find_map, variances="predictive", random_seed=1)
+    yield row("sampled, tuned", default, seconds)
+    found = default.summary()["tuned"]
     model = model.replace(
         positions=lpm.positions.Gaussian(found["position_variance"]),
         sociality=found["sociality_variance"],
@@ -88,4 +120,4 @@ def enron():
 
 
 if __name__ == "__main__":
-    run_parts(held_out=held_out, missing=missing, enron=enron)
+    run_parts(held_out=held_out, splits=splits, missing=missing, enron=enron)

@@ -1,5 +1,6 @@
 """Judging fitted models: predictive checks, forecasts and comparison."""
 
+from bayeslpm.checks.coefficients import coefficient_table
 from bayeslpm.checks.comparison import compare
 from bayeslpm.checks.forecasting import Forecast, forecast
 from bayeslpm.checks.predictive import (
@@ -11,6 +12,7 @@ from bayeslpm.checks.predictive import (
 __all__ = [
     "Forecast",
     "PredictiveCheck",
+    "coefficient_table",
     "compare",
     "forecast",
     "posterior_predictive_check",

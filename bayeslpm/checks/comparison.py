@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslpm.data.network import Network, is_among, pairs_from_keys
+from bayeslpm.families import as_family
 from bayeslpm.fit import ConvergenceWarning
 from bayeslpm.inference.mcmc.sampling import choose_method
 from bayeslpm.likelihood.evaluator import Evaluator
@@ -64,7 +65,7 @@ def compare(
     | `elpd`, `se` | The summed log predictive probability, and its standard error |
     | `elpd_diff`, `se_diff` | The gap to the best model, and its standard error |
     | `tied` | Whether that gap is under two standard errors |
-    | `auc` | The chance that a held-out tie outranks a held-out absent pair |
+    | `auc` | The chance that a held-out positive value outranks a held-out other one |
     | `calibration` | Predicted against observed in ten bins, as a share of the total; 0 is best |
     | `converged` | The share of folds whose fits passed their diagnostics |
 
@@ -104,7 +105,7 @@ def compare(
         logs, means, converged = zip(*results[k * folds : (k + 1) * folds], strict=True)
         scores[name], mean = np.concatenate(logs), np.concatenate(means)
         rows[name] = {
-            "auc": auc(y != 0, mean),
+            "auc": auc(y > 0, mean),
             "calibration": _calibration(y, mean, weights),
             "converged": np.mean(converged),
         }
@@ -136,8 +137,8 @@ def _ranking(
 def _same_data(first: Model, second: Model) -> bool:
     a, b = first.network, second.network
     return (
-        (a.nodes, a.directed, a.n_dyads, first.family.sparse)
-        == (b.nodes, b.directed, b.n_dyads, second.family.sparse)
+        (a.nodes, a.directed, a.n_dyads, first.family.dtype)
+        == (b.nodes, b.directed, b.n_dyads, second.family.dtype)
         and np.array_equal(a.edges, b.edges)
         and np.array_equal(a.missing, b.missing)
         and np.array_equal(first.family.response(a.weights), second.family.response(b.weights))
@@ -148,7 +149,7 @@ def _choose_pairs(model: Model, folds: int, rng: np.random.Generator) -> _Scored
     """Pairs are chosen whatever their direction, as a tie tells much about its reverse."""
     network, wanted = model.network, _ABSENT_TO_A_TIE * model.network.n_edges
     absent_count = network.n_dyads - network.n_edges
-    if model.family.logistic and absent_count > max(_MOST_DYADS_SCORED, 2 * wanted):
+    if model.family.binary and absent_count > max(_MOST_DYADS_SCORED, 2 * wanted):
         tied = _with_reverses(network, network.edges)
         absent = _with_reverses(
             network, network.absent_pairs(wanted // (1 + network.directed), rng)
@@ -178,7 +179,10 @@ def _score_fold(
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     model, fold, seed = job
     pairs, y = scored.pairs[scored.folds == fold], scored.y[scored.folds == fold]
-    training, quietly = model.replace(model.network.hide(pairs)), copy_context()
+    network, quietly = model.network, copy_context()
+    # A rare level may be hidden whole, and must keep its place.
+    family = as_family(model.options["family"]).for_network(network)
+    training = model.replace(network.hide(pairs), family=family)
     quietly.run(QUIET.set, True)
     if method != "map":
         options = {
@@ -192,7 +196,11 @@ def _score_fold(
         raise KeyboardInterrupt
     evaluate = Evaluator(training.likelihood, fit.some_draws())
     mean = averages.expected_values(evaluate, pairs)
-    logs = averages.log_predictive(evaluate, pairs, y)
+    reverse_y = np.full(len(pairs), np.nan)
+    if network.directed:
+        observed, values, *_ = model.likelihood.design.observed_values(pairs[:, ::-1])
+        reverse_y = np.where(observed, values, np.nan)
+    logs = averages.log_predictive(evaluate, pairs, y, reverse_y)
     if scored.odds_correction != 1:
         normaliser = 1 + (scored.odds_correction - 1) * mean
         logs += y * np.log(scored.odds_correction) - np.log(normaliser)

@@ -49,7 +49,7 @@ _VERDICTS = {
         "clustering is overpredicted: try sociality or links.Krein",
     ),
     "reciprocity": (
-        "mutual ties are underpredicted: consider the undirected network",
+        "mutual ties are underpredicted: try reciprocity=True",
         "mutual ties are overpredicted: try sociality or Sender and Receiver",
     ),
     "components": (
@@ -60,6 +60,16 @@ _VERDICTS = {
         "large values are underpredicted: try NegativeBinomial or sociality",
         "values vary less than predicted: try another family",
     ),
+    "four_cycles": (
+        f"four-cycles are underpredicted: {_MORE_STRUCTURE}",
+        "four-cycles are overpredicted: try sociality or another link",
+    ),
+    "reverse_correlation": (
+        "a pair's two values are more alike than predicted: try reciprocity=True, under Normal",
+        "a pair's two values are less alike than predicted: try sociality",
+    ),
+    "first_side_degree": ("the first side's degrees are not reproduced: try sociality",) * 2,
+    "second_side_degree": ("the second side's degrees are not reproduced: try sociality",) * 2,
     "degree": ("the degrees are not reproduced: try sociality",) * 2,
     "in_degree": ("the in-degrees are not reproduced: try sociality",) * 2,
     "out_degree": ("the out-degrees are not reproduced: try sociality",) * 2,
@@ -229,14 +239,18 @@ def _replicate(
 
 def _measure(model: Model, own: OwnStatistics, sources: int, network: Network) -> dict[str, Any]:
     network = network.with_edges(network.edges, model.family.response(network.weights))
-    names = [] if model.family.logistic else ["total_weight", "squared_weight"]
+    names = [] if model.family.binary else ["total_weight", "squared_weight"]
     if model.family.sparse:
         names += ["edges", "max_degree", "isolates", "components"]
         names += [] if network.bipartite else ["triangles", "transitivity"]
         names += ["reciprocity", "in_degree", "out_degree"] if network.directed else ["degree"]
-        names += [] if network.bipartite else ["shared_partners"]
+        two_sides = ["first_side_degree", "second_side_degree", "four_cycles"]
+        names += two_sides if network.bipartite else ["shared_partners"]
+    elif not network.bipartite:
+        names += ["reverse_correlation"] * network.directed
+        names += ["balance"] * (model.family.dtype is np.int64)
     statistics = Statistics(network)
-    row = {name: getattr(statistics, name) for name in names}
+    row = {name: getattr(statistics, name) for name in names} | model.family.statistics(network)
     if model.family.sparse:
         row["geodesics"] = statistics.geodesics(sources)
     for name, function in own.items():

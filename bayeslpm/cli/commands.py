@@ -14,16 +14,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import bayeslpm as lpm
+from bayeslpm.cli.model_options import add_model_options, build_models
 from bayeslpm.runtime.interrupts import Stop, handling_interrupts
 
-_LINKS = {
-    "logistic": "Logistic",
-    "logistic-squared": "LogisticSquared",
-    "gaussian": "Gaussian",
-    "polynomial": "Polynomial",
-    "bilinear": "Bilinear",
-}
-_COVARIATES = ("AbsDiff", "Match", "Sum", "Sender", "Receiver")
 _OUTPUTS = ("fit.nc", "positions.csv", "report.html")
 # How the library's messages spell an option, and how it is spelled here.
 _SPELLINGS = {
@@ -31,7 +24,8 @@ _SPELLINGS = {
     r"header=True or False": "--header or --no-header",
     r"(?:as_network\()?directed=False\)?": "--undirected",
     r"`directed`": "--directed or --undirected",
-    r'(method|variances)="(\w+)"': r"--\1 \2",
+    r"(reciprocity|sociality)=True": r"--\1",
+    r'(method|variances|sociality)="(\w+)"': r"--\1 \2",
     r"weight=False": "--unweighted",
     r"bipartite=True": "--bipartite",
     r'layout="(\w+)"': r"--layout \1",
@@ -42,7 +36,7 @@ _SPELLINGS = {
     r"\b(weight|network|decimal)=": r"--\1 ",
     r"`(max|missing)_(draws|values)`": r"--\1-\2",
     r"`(nodes|weight|separator|encoding|bipartite|source|target|network|decimal)`": r"--\1",
-    r"`(dim|family|draws|folds|cores|color)`": r"--\1",
+    r"`(dim|family|draws|folds|cores|color|reciprocity|trials)`": r"--\1",
 }
 
 
@@ -61,8 +55,9 @@ def _parser() -> argparse.ArgumentParser:
     for command, run in ((info, _info), (fit, _fit), (compare, _compare)):
         command.set_defaults(run=run)
         _add_reading_options(command)
-    _add_model_options(fit, several=False)
-    _add_model_options(compare, several=True)
+    for command in (fit, compare):
+        add_model_options(command, several=command is compare)
+        _add_fitting_options(command)
     fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="where results go")
     fit.add_argument("--overwrite", action="store_true", help="replace earlier results")
     fit.add_argument("--draws", type=int, help="draws a chain (default: until converged)")
@@ -92,16 +87,7 @@ def _add_reading_options(command: argparse.ArgumentParser) -> None:
     add("--encoding", default="utf-8-sig")
 
 
-def _add_model_options(command: argparse.ArgumentParser, several: bool) -> None:
-    add, nargs = command.add_argument_group("the model").add_argument, "+" if several else 1
-    add("--dim", type=int, nargs=nargs, default=[1, 2, 3] if several else [2], metavar="D")
-    add("--link", choices=_LINKS, nargs=nargs, default=["logistic"])
-    add("--clusters", type=int, nargs=nargs, default=[1], metavar="K")
-    add("--family", help="bernoulli (default), poisson, negative-binomial or normal")
-    add("--trials", type=int, help="fit the binomial family, with this many trials")
-    add("--sociality", action="store_true", help="a random effect for each node")
-    for name in _COVARIATES:
-        add(f"--{name.lower()}", action="append", default=[], metavar="COLUMN", help="a covariate")
+def _add_fitting_options(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--method",
         choices=["auto", "nuts", "langevin", "map"],
@@ -122,29 +108,6 @@ def _read(arguments: argparse.Namespace) -> lpm.Network:
     names = inspect.signature(lpm.read_network).parameters.keys() & vars(arguments)
     with warnings.catch_warnings(action="ignore", category=lpm.ReadingNote):  # Printed with it.
         return lpm.read_network(arguments.file, **{x: getattr(arguments, x) for x in names})
-
-
-def _model(
-    arguments: argparse.Namespace, network: lpm.Network, dim: int, link: str, clusters: int
-) -> lpm.Model:
-    family = arguments.family or "bernoulli"
-    if arguments.trials is not None or family == "binomial":
-        if arguments.family not in (None, "binomial") or arguments.trials is None:
-            raise ValueError("--trials and the binomial family go together.")
-        family = lpm.families.Binomial(arguments.trials)
-    return lpm.Model(
-        network,
-        dim,
-        link=getattr(lpm.links, _LINKS[link])(),
-        positions=None if clusters == 1 else lpm.positions.Mixture(clusters),
-        family=family,
-        covariates=[
-            getattr(lpm.covariates, name)(column)
-            for name in _COVARIATES
-            for column in getattr(arguments, name.lower())
-        ],
-        sociality=arguments.sociality,
-    )
 
 
 def _info(arguments: argparse.Namespace) -> None:
@@ -168,7 +131,7 @@ def _fit(arguments: argparse.Namespace) -> None:
     network = _read(arguments)
     if arguments.color is not None and arguments.color not in network.attributes:
         raise ValueError(f"`color` must be one of the attributes {list(network.attributes)}.")
-    model = _model(arguments, network, *arguments.dim, *arguments.link, *arguments.clusters)
+    (model,) = build_models(arguments, network).values()
     print(_respell(repr(model)))
     options = _fitting_options(arguments)
     if arguments.method == "map":
@@ -178,6 +141,8 @@ def _fit(arguments: argparse.Namespace) -> None:
         _progress("Sampling.")
         fit = model.sample(method=arguments.method, **options)
     print(f"\n{fit!r}\n{fit.summary().to_string()}")
+    if arguments.clusters == [None] and model.dim and not fit.is_point_estimate:
+        print(f"\n{fit.cluster_count().round(3).to_string()}")
     # The fit is safe on disk at once, but earlier results make way only for a whole new set.
     folder.mkdir(parents=True, exist_ok=True)
     names = (f"unfinished-{k}.nc" for k in count(1))
@@ -241,12 +206,7 @@ def _publish(fit: lpm.Fit, pending: Path, arguments: argparse.Namespace) -> None
 
 
 def _compare(arguments: argparse.Namespace) -> None:
-    network, models = _read(arguments), {}
-    for dim in arguments.dim:
-        for link in arguments.link:
-            for clusters in arguments.clusters:
-                name = f"dim={dim}, {link}" + f", {clusters} clusters" * (clusters > 1)
-                models[name] = _model(arguments, network, dim, link, clusters)
+    models = build_models(arguments, network := _read(arguments))
     print(_respell(repr(network)))
     _progress(f"Fitting {len(models)} models to {arguments.folds} folds each.")
     options = _fitting_options(arguments)

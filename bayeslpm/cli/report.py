@@ -18,12 +18,11 @@ _PAGES = jinja2.Environment(loader=jinja2.PackageLoader("bayeslpm.cli", "."), au
 
 def render(fit: Fit, check: PredictiveCheck, title: str, color: str | None = None) -> str:
     """The model, the verdicts, figures and tables. It loads nothing from elsewhere."""
-    figures = {
-        "positions": _image(plots.positions(fit, color=color)),
-        "link": _image(plots.link(fit)),
-        "check": _image(plots.predictive_check(check)),
-        "chains": None if fit.is_point_estimate else _image(plots.chains(fit)),
-    }
+    figures = {"check": _image(plots.predictive_check(check))}
+    if fit.model.dim:
+        figures["positions"] = _image(plots.positions(fit, color=color))
+        figures["link"] = _image(plots.link(fit))
+        figures |= {} if fit.is_point_estimate else {"chains": _image(plots.chains(fit))}
     nodes = fit.nodes.sort_values("degree", ascending=False, kind="stable")
     tables = {
         "summary": fit.summary(),

@@ -142,14 +142,14 @@ class Network:
     def attribute_names(self) -> list[Hashable]:
         return [] if self._attributes is None else list(self._attributes)
 
-    def attribute(self, name: Hashable) -> pd.Series:
-        """A node attribute that every node has."""
+    def attribute(self, name: Hashable, among: np.ndarray | slice = slice(None)) -> pd.Series:
+        """A node attribute that every node has, or every one `among` these."""
         attributes = self.attributes
         if name not in attributes:
             raise ValueError(f"The nodes have no attribute {name!r}; they have {list(attributes)}.")
-        column = attributes[name]
+        column = attributes[name].iloc[among]
         if (lacking := column.isna() | column.isin([np.inf, -np.inf])).any():
-            node = self.nodes[lacking.argmax()]
+            node = column.index.tolist()[lacking.argmax()]
             raise ValueError(f"Node {node!r} has no finite value for {name!r}; fill it in.")
         return column
 

@@ -28,10 +28,9 @@ def adopt_draws(posterior: Posterior, idata: xr.DataTree) -> tuple[xr.DataTree, 
     density = Density(posterior.to_pymc(), compiled=True)
     given = _free_variables(posterior, density, idata["posterior"].to_dataset())
     _check_observations(posterior, idata)
+    first = next(iter(given.values()))
     # After Ctrl-C, nutpie pads the shorter chains with NaN.
-    finished = (
-        given[posterior.law.name].notnull().all(["node", "dim"]).values.cumprod(axis=1).sum(axis=1)
-    )
+    finished = first.notnull().all(first.dims[2:]).values.cumprod(axis=1).sum(axis=1)
     chains, length = longest_block(finished.tolist())
     if len(chains) * length < 2:
         raise ValueError(f"`idata` has fewer than two finished draws. {_REMEDY}")
@@ -69,8 +68,8 @@ def _free_variables(posterior: Posterior, density: Density, group: xr.Dataset) -
     for dim, wanted in labels.items():
         if set(group[dim].values.tolist()) != set(wanted):
             raise ValueError(f"`idata` has other labels along `{dim}` than this model. {_REMEDY}")
-    free = group[list(density.slices)].sel(labels)
-    return free.transpose("chain", "draw", ..., "dim")
+    free = group.sel(labels)[list(density.slices)]
+    return free.transpose("chain", "draw", ..., "dim", missing_dims="ignore")
 
 
 def _check_observations(posterior: Posterior, idata: xr.DataTree) -> None:

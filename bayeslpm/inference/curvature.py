@@ -25,7 +25,7 @@ def node_precision(target: Target, point: np.ndarray, tables: Tables | None = No
         * target.density.units[target.nodal] ** 2
     )
     # Averaging over coordinates makes it the same in every frame.
-    information[:, :dim] = information[:, :dim].mean(axis=1, keepdims=True)
+    information[:, :dim] = information[:, :dim].sum(axis=1, keepdims=True) / max(dim, 1)
     if (law := target.posterior.law).bounded:
         information[:, :dim] *= values[law.name].var() / (target.layout(point).var() + 1e-12)
     return information + prior_precision(target, point)

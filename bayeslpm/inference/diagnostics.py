@@ -187,7 +187,9 @@ def diagnose(
                 f"Among the {name}, R-hat is up to {rhats.max():.3f} and ESS down to "
                 f"{sizes.min():.0f} (needed: at most {MAX_NODE_RHAT}, at least {MIN_NODE_ESS})."
             )
-    rhats, sizes, disagreement = node_diagnostics(position, space, network)
+    rhats, sizes, disagreement = np.ones(n), np.full(n, np.inf), np.zeros(n)
+    if space.dim:
+        rhats, sizes, disagreement = node_diagnostics(position, space, network)
     by_node = _shortfall(rhats, sizes, MAX_NODE_RHAT, MIN_NODE_ESS)
     worst["map"], failing = by_node.max(), np.flatnonzero(by_node > 1)
     # One wandering node spoils a distance of every other node, but they are not at fault.
@@ -205,6 +207,10 @@ def diagnose(
         )
     if divergent := divergent_share > MAX_DIVERGENT_SHARE:
         problems.append(f"{divergent_share:.1%} of transitions diverged.")
-    trusted = {name: bool(x <= 1 and not divergent) for name, x in worst.items()}
+    trusted = {
+        name: bool(x <= 1 and not divergent)
+        for name, x in worst.items()
+        if space.dim or name != "map"
+    }
     shortfall = min(max(shortfalls[-1], *worst.values()), MIN_ESS)  # No ESS is below one.
     return Diagnosis(problems, rhats, trusted, unstable, divergent, float(shortfall))

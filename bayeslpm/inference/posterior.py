@@ -13,6 +13,7 @@ from bayeslpm.data.network import Network
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.positions import Ball, PositionLaw
 from bayeslpm.positions.node_law import NodeLaw
+from bayeslpm.positions.sides import SIDES
 from bayeslpm.priors import CONSTANT_INPUTS, INTERPRETED, Parameter, is_fixed, typical
 from bayeslpm.runtime.precision import double_precision
 from bayeslpm.spaces import Space
@@ -78,7 +79,8 @@ class Posterior:
     def labels(self) -> dict[str, list]:
         """The coordinates of the dimensions that are not just numbered."""
         covariates = {f"covariate{x.suffix}": x.covariate_names for x in self.likelihoods}
-        return {"node": node_coordinate(self.likelihood.network), **covariates}
+        own = {k + x.suffix: y for x in self.likelihoods for k, y in x.family.labels.items()}
+        return {"node": node_coordinate(self.likelihood.network), "side": SIDES} | covariates | own
 
     @property
     def parameters(self) -> dict[str, Parameter]:
@@ -96,7 +98,7 @@ class Posterior:
 
     def restricted(self, radius: float) -> Self:
         """The posterior whose mode is the restricted MLE."""
-        return replace(self, law=Ball(radius), flat=True)
+        return replace(self, law=Ball(radius) if self.space.dim else self.law, flat=True)
 
     @double_precision
     def to_pymc(self, fused: bool = True, closed: bool = False) -> pm.Model:
@@ -122,8 +124,9 @@ class Posterior:
     def draw_prior(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Every variable, drawn from its prior."""
         (n, dim), values = self.shape, self.fixed | self.law.draw_values(rng, self.shape)
+        positions = self.law.arrive(rng, 0.0, n, dim, values).positions
         # The order of arrival is unknown.
-        values[self.law.name] = rng.permutation(self.law.arrive(rng, 0.0, n, dim, values).positions)
+        values[self.law.name] = rng.permutation(positions) if self.law.sides is None else positions
         for law in self.likelihood.node_laws:
             values |= law.draw_values(rng, (n,))
             values[law.name] = law.draw(rng, (n,), values)

@@ -32,7 +32,7 @@ def with_fixed(posterior: Posterior, draws: Values) -> dict[str, np.ndarray]:
 
 
 def by_chain(draws: Values, chains: int) -> dict[str, np.ndarray]:
-    return {name: x.reshape(chains, -1, *x.shape[1:]) for name, x in draws.items()}
+    return {name: x.reshape(chains, len(x) // chains, *x.shape[1:]) for name, x in draws.items()}
 
 
 def stacked(group: xr.DataTree | xr.Dataset, at_most: int | None = None) -> dict[str, np.ndarray]:
@@ -81,8 +81,12 @@ def invariants(posterior: Posterior, draws: Values, chains: int) -> tuple[Values
             local[f"{space.separation_name}s within {name}"] = np.sort(
                 space.separation(x[:, :, first], x[:, :, second])
             )
+        elif block.part_of:
+            continue
         elif x.ndim == 2:
-            scalars |= {} if block.part_of else {name: x}
+            scalars[name] = x
+        elif block.spare:
+            local[f"ranked values of {name}"] = np.sort(x)
         elif block.switches:
             scalars |= {
                 f"{name} (rank {k + 1})": y for k, y in enumerate(np.sort(x).transpose(2, 0, 1))

@@ -16,7 +16,7 @@ FIRST_SHAKEN = 4  # Earlier attempts try the space's own layouts, which are most
 
 def shaking(layout: np.ndarray, rng: np.random.Generator) -> float:
     """The sd of noise that can lead to another mode."""
-    return rng.uniform(0.1, 0.6) * layout.std()
+    return rng.uniform(0.1, 0.6) * (layout.std() if layout.size else 0)
 
 
 class Starts:
@@ -28,6 +28,8 @@ class Starts:
             # Geodesics say nothing when nearly every pair has a value.
             strong = network.weights > np.quantile(network.weights, 0.75)
             network = network.with_edges(network.edges[strong]) if strong.any() else network
+        if (positive := network.weights > 0).any() and not positive.all():
+            network = network.with_edges(network.edges[positive])  # Foes are not near each other.
         self.network, self.adjacency = network, network.adjacency(symmetric=True)
         self.typical = {name: typical(x) for name, x in posterior.parameters.items()}
         self.reach = likelihood.position_scale.unit

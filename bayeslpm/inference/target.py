@@ -38,7 +38,8 @@ class Target:
         declared = [model[x] for x in posterior.names(Role.HYPERPARAMETER) if x in density.slices]
         above = {variable.name for variable in ancestors(declared)}
         self.hyperparameter_names = [name for name in density.slices if name in above]
-        self.nodal = np.column_stack([self.indices(x).reshape(self.n, -1) for x in nodal])
+        columns = [self.indices(x).reshape(self.n, -1) for x in nodal if x in density.slices]
+        self.nodal = np.column_stack([np.zeros((self.n, 0), np.int64), *columns])
         self.hyperparameters = self.indices(*self.hyperparameter_names)
         self.shared = self.indices(
             *(x for x in density.slices if x not in above and x not in nodal)

@@ -17,12 +17,28 @@ PROBED_PAIRS = 200_000
 class Design:
     """A directed network's pairs are visited once each, with both `directions`."""
 
-    def __init__(self, network: Network, family: Family, terms: Sequence[Term]) -> None:
+    def __init__(
+        self, network: Network, family: Family, terms: Sequence[Term], has_positions: bool
+    ) -> None:
         self.network, self.family, self.directions = network, family, 1 + network.directed
         self.node_data = {k: x for term in terms for k, x in term.node_data(network).items()}
+        self.node_data |= {} if has_positions else {"": np.zeros(network.n_nodes)}  # One, at least.
         self.pair_data = family.pair_data(network)
         self.pair_data |= {k: x for term in terms for k, x in term.pair_data(network).items()}
         self.attributes = np.array([*self.node_data.values()]).reshape(-1, network.n_nodes).T.copy()
+        if family.dependent:
+            self._require_data_at_half_missing_pairs()
+
+    def _require_data_at_half_missing_pairs(self) -> None:
+        network = self.network
+        needed = network.observed(network.missing[:, ::-1])[:, ::-1]
+        for name, x in self.data_at(needed).items():
+            if np.isnan(x).any():
+                pair = network.label_pairs(needed[np.isnan(x)][:1])[0]
+                raise ValueError(
+                    f"The {name} has no value at {pair!r}, on which its observed reverse depends "
+                    "under reciprocity. Fill it in, or mark the reverse as missing too."
+                )
 
     def response(self, pairs: np.ndarray) -> np.ndarray:
         return self.family.response(self.network.values_at(pairs))
@@ -41,9 +57,23 @@ class Design:
         values[0] = ~is_among(network.keys(pairs), network.keys(network.missing))
         return values
 
+    def reverse_values(self, quantity: str, pairs: np.ndarray, y: np.ndarray | None) -> np.ndarray:
+        """`tie_values` of the reverses that a dependent tie is given: `y`, where that is not NaN.
+
+        By default they are the observed reverses, but the mean of an observed tie is given none.
+        """
+        if y is not None:
+            values = self.tie_values(pairs[:, ::-1], np.nan_to_num(y))
+            values[0] = ~np.isnan(y)
+            return values
+        values = self.observed_values(pairs[:, ::-1])
+        if quantity == "mean":
+            values[0] *= 1 - self.observed_values(pairs)[0]
+        return values
+
     def _both_ways(self, pairs: np.ndarray, network: Network | None = None) -> np.ndarray:
         ways = (pairs, pairs[:, ::-1])[: self.directions]
-        return np.array([self.observed_values(x, network) for x in ways])
+        return np.nan_to_num(np.array([self.observed_values(x, network) for x in ways]), copy=False)
 
     def exact_table(self, network: Network | None = None) -> PairTable:
         """Every pair, with the ties of the design's network or of another on the same nodes."""
@@ -78,7 +108,9 @@ class Design:
             nearest = np.searchsorted(column[ranked], column[rows])
             parts.append(np.column_stack([rows, ranked.take(nearest, mode="clip")]))
         pairs = np.concatenate(parts)
-        return orient(pairs[network.is_dyad(pairs)], network.directed, network.side)
+        return network.observed(
+            orient(pairs[network.is_dyad(pairs)], network.directed, network.side)
+        )
 
 
 def listed_table(

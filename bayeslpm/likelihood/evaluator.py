@@ -16,10 +16,16 @@ class Evaluator:
         size = self.count * likelihood.network.n_nodes * len(likelihood.formula.first)
         self._arrays = likelihood.arrays(draws) if size <= _MOST_COPIED else None
 
-    def __call__(self, quantity: str, pairs: np.ndarray, y: np.ndarray | float = 0.0) -> np.ndarray:
+    def __call__(
+        self,
+        quantity: str,
+        pairs: np.ndarray,
+        y: np.ndarray | float = 0.0,
+        reverse_y: np.ndarray | None = None,
+    ) -> np.ndarray:
         """As `Likelihood.pointwise`."""
         if self._arrays:
-            return self.likelihood.pointwise(quantity, self._arrays, pairs, y)
+            return self.likelihood.pointwise(quantity, self._arrays, pairs, y, None, reverse_y)
         nodes, rows = np.unique(pairs, return_inverse=True)
         arrays = self.likelihood.arrays(self.draws, nodes)
-        return self.likelihood.pointwise(quantity, arrays, pairs, y, rows.reshape(-1, 2))
+        return self.likelihood.pointwise(quantity, arrays, pairs, y, rows.reshape(-1, 2), reverse_y)

@@ -16,7 +16,8 @@ from pytensor.graph import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
-from bayeslpm.families import REVERSE_ETA, Family
+from bayeslpm.families import Family
+from bayeslpm.families.family import REVERSE_ETA, REVERSE_OBSERVED, REVERSE_Y
 from bayeslpm.kernel.algebra import exp_of, is_op, log_probability_in
 from bayeslpm.kernel.caching import graph_key
 from bayeslpm.kernel.lanes import DOUBLE, SINGLE, Precision
@@ -110,7 +111,11 @@ class PairFormula:
             log_kernel = self._log_pair([pt.constant(1.0), reverse]) - self._log_pair(
                 [pt.constant(0.0), reverse]
             )
-            values = tie.values | {REVERSE_ETA: self.ties[1].eta}
+            values = tie.values | {
+                REVERSE_ETA: self.ties[1].eta,
+                REVERSE_Y: self.ties[1].y,
+                REVERSE_OBSERVED: reverse,
+            }
         else:
             log_kernel, values = family.log_kernel(tie.eta, tie.y, tie.values), tie.values
         constant = family.log_constant(tie.y, values)
@@ -224,7 +229,8 @@ class PairFormula:
     def _results(
         self, value: Variable | None, terms: list[Variable | None], odds: Variable | None = None
     ) -> Results:
-        sums, outputs = [value, *terms[: -self.n_free]], terms[-self.n_free :]
+        split = len(terms) - self.n_free
+        sums, outputs = [value, *terms[:split]], terms[split:]
         cleared = [x for tie in self.ties for x in (tie.y, *tie.data)]
         return Results(sums, outputs, odds, cleared, quick=True)
 

@@ -18,10 +18,12 @@ from bayeslpm.components import Block, Scale
 from bayeslpm.covariates import Covariate, Dyadic
 from bayeslpm.data.network import Network
 from bayeslpm.data.reading.convert import as_network
+from bayeslpm.effects import node_effects
 from bayeslpm.kernel.loops import PairTable, map_pairs, sum_pairs
 from bayeslpm.likelihood.design import Design
 from bayeslpm.likelihood.formula import SOFTENING, PairFormula
 from bayeslpm.likelihood.op import PairSum
+from bayeslpm.likelihood.plain import pair_inputs, plain_distribution
 from bayeslpm.likelihood.regression import COEFFICIENT, OFFSET, Regression
 from bayeslpm.likelihood.variables import Variables
 from bayeslpm.priors import (
@@ -29,13 +31,15 @@ from bayeslpm.priors import (
     Parameter,
     Values,
     VariableFactory,
+    as_data,
     as_input,
     is_fixed,
     typical,
 )
 from bayeslpm.runtime.limits import require_memory
 from bayeslpm.runtime.precision import double_precision
-from bayeslpm.terms import NodeEffects, NormalEffects, Term
+from bayeslpm.spaces import NoSpace
+from bayeslpm.terms import Term
 
 type Arrays = tuple[np.ndarray, np.ndarray]
 type Terms = Sequence[Covariate | Dyadic | Term]
@@ -67,22 +71,26 @@ class Likelihood:
         data: Any,
         dim: int | None = None,
         *,
-        link: links.Link | None = None,
+        link: links.Link | str | None = None,
         family: families.Family | str = "bernoulli",
         covariates: Terms = (),
-        sociality: bool | Parameter = False,
+        sociality: bool | str | Parameter = False,
+        reciprocity: bool | Parameter = False,
+        by_side: bool = True,
         suffix: str = "",
     ) -> None:
-        link = links.Logistic() if link is None else link
-        if not isinstance(link, links.Link):
-            raise TypeError(f"`link` must be a link such as links.Logistic(); got {link!r}.")
+        link = links.as_link(link)
         if odd := [x for x in covariates if not isinstance(x, Covariate | Dyadic | Term)]:
             raise TypeError(f"{odd[0]!r} is not a covariate, such as Match('group').")
         self.network = network = as_network(data)
         if network.n_dyads < 1:
             raise ValueError("The network has no observed pair of nodes, so nothing to model.")
         self.dim, self.suffix = link.resolve_dim(dim), suffix
-        self.space, family = link.space(self.dim), families.as_family(family)
+        self.space = link.space(self.dim) if self.dim else NoSpace(0)
+        family = families.as_family(family).for_network(network)
+        if reciprocity:
+            by_default = isinstance(reciprocity, bool | np.bool_)
+            family = family.with_reciprocity(None if by_default else reciprocity)
         family.check(network)
         self.scale = scale = family.scale(network)
         self.position_scale = Scale(unit=scale.unit ** (1 / link.degree))
@@ -95,7 +103,7 @@ class Likelihood:
         own_terms = [x.with_defaults(scale) for x in covariates if isinstance(x, Term)]
         self.terms = [
             *[self.regression] * bool(self.coefficients),
-            *_effects(network, sociality, scale),
+            *node_effects(network, sociality, scale, by_side),
             *own_terms,
         ]
         self.node_laws = [law for term in self.terms for law in term.node_laws]
@@ -110,7 +118,7 @@ class Likelihood:
         }
         self.sizes |= {COEFFICIENT: len(self.coefficients)} if self.coefficients else {}
         self.sizes |= {OFFSET: None} if self.regression.has_offset else {}
-        self.design = Design(network, self.family, self.terms)
+        self.design = Design(network, self.family, self.terms, self.dim > 0)
         self.formula = PairFormula(
             self.link, self.family, self.terms, self.design, self.dim, self.sizes
         )
@@ -146,7 +154,7 @@ class Likelihood:
         formula = self.formula
         columns = self.regression.columns(formula.ends[0], formula.ends[1], formula.ties[0].values)
         features = pt.constant(np.pad(self.design.attributes, [(0, 0), (formula.n_free, 0)]))
-        columns = vectorize_graph(columns, self._pair_inputs(pairs, features))
+        columns = vectorize_graph(columns, pair_inputs(formula, self.design, pairs, features))
         return np.array(pytensor.function([], columns, mode=INTERPRETED)())
 
     def start(self, network: Network, rng: np.random.Generator) -> dict[str, Any]:
@@ -207,7 +215,10 @@ class Likelihood:
         values |= {
             name: make.parameter(name, x, self.sizes[name]) for name, (x,) in sources.items()
         }
-        softening = _data(SOFTENING, np.array(NO_SOFTENING))
+        if may_create and free & self.family.parameters.keys() - given.keys():
+            for name, x in self.family.derived(values).items():
+                make.derived(name, x, self.family.labels)
+        softening = as_data(SOFTENING, np.array(NO_SOFTENING))
         softening.tag.softens = True  # A search finds it by this, and raises it.
         return {SOFTENING: softening, **values}, free
 
@@ -218,16 +229,22 @@ class Likelihood:
         return pt.as_tensor(values).astype("float64")
 
     def _node_features(self, position: Any, given: Values) -> TensorVariable:
-        position, n = self._by_node(position), self.network.n_nodes
+        n = self.network.n_nodes
+        position = self._by_node(position if self.dim else np.zeros((n, 0)))
         shape = position.type.shape
         if len(shape) != 2 or shape[0] not in (None, n) or shape[1] not in (None, self.dim):
             raise ValueError(f"`position` must have shape {(n, self.dim)}; got {shape}.")
-        parts = [position, *(self._by_node(given[name])[:, None] for name in self.effects)]
+        parts = [
+            *[position] * bool(self.dim),
+            *(self._by_node(given[name])[:, None] for name in self.effects),
+        ]
         if self.design.node_data:
-            parts.append(_data("attributes", self.design.attributes))
+            parts.append(as_data("attributes", self.design.attributes))
         features = pt.concatenate(parts, axis=1)
         # The loops do not check their indices, so the shape must be right.
-        return pt.specify_shape(features, (_data("n_nodes", np.array(n)), len(self.formula.first)))
+        return pt.specify_shape(
+            features, (as_data("n_nodes", np.array(n)), len(self.formula.first))
+        )
 
     @double_precision
     def __call__(self, position: Any, **parameters: Any) -> TensorVariable:
@@ -238,7 +255,7 @@ class Likelihood:
     def _fused(self, position: Any, given: Values, values: Values, free: set[str]) -> Any:
         parts = [pt.atleast_1d(values[name]).astype("float64") for name in self.formula.parameters]
         data = [
-            _data(name, x)
+            as_data(name, x)
             for name, x in {"single": np.array(False), **self.table._asdict()}.items()
         ]
         vector = pt.specify_shape(
@@ -246,7 +263,7 @@ class Likelihood:
         )
         total, *_ = PairSum(self.formula, free)(self._node_features(position, given), vector, *data)
         by_tie = {
-            name: _data(name, x.values_at(self.network.edges))
+            name: as_data(name, x.values_at(self.network.edges))
             for name, x in self.family.pair_data(self.network).items()
         }
         if self.family.log_constant(pt.dvector(), {**values, **by_tie}) is None:
@@ -256,8 +273,8 @@ class Likelihood:
         levels, counts = (
             (weights, np.ones(len(weights))) if by_tie else np.unique(weights, return_counts=True)
         )
-        constants = self.family.log_constant(_data("levels", levels), {**values, **by_tie})
-        return total + (_data("counts", counts.astype(np.float64)) * constants).sum()
+        constants = self.family.log_constant(as_data("levels", levels), {**values, **by_tie})
+        return total + (as_data("counts", counts.astype(np.float64)) * constants).sum()
 
     @double_precision
     def value(self, position: Any, **parameters: Any) -> float:
@@ -272,31 +289,11 @@ class Likelihood:
         require_memory(100 * self.dim * self.network.n_dyads, "A variable for every dyad", remedy)
         values, _ = self.variables(parameters, may_create=True)
         pairs, model = self.network.observed_dyads(), pm.modelcontext(None)
-        inputs = self._pair_inputs(pairs, self._node_features(position, parameters))
-        for key, scalars in self.formula.parameters.items():
-            inputs |= {
-                x: values[key][k] if self.sizes.get(key) else values[key]
-                for k, x in enumerate(scalars)
-            }
-        eta = vectorize_graph(self.formula.eta, inputs)
-        model.add_coord(
-            dims := f"{name}_dyad" if "dyad" in model.coords else "dyad", range(len(pairs))
-        )
-        values |= self.design.data_at(pairs)
-        return self.family.observe(
-            name, eta, values, observed=self.design.response(pairs), dims=dims
-        )
-
-    def _pair_inputs(
-        self, pairs: np.ndarray, features: TensorVariable
-    ) -> dict[Any, TensorVariable]:
-        """A vector over `pairs` for each scalar input of the formula that varies by pair."""
-        formula, data = self.formula, self.design.data_at(pairs).values()
-        inputs = dict(zip(formula.ties[0].data, map(as_input, data), strict=True))
-        for end, nodes in zip((formula.first, formula.second), pairs.T, strict=True):
-            index = _data(None, nodes.copy())
-            inputs |= {x: features[:, k][index] for k, x in enumerate(end)}
-        return inputs
+        features = self._node_features(position, parameters)
+        dyads = plain_distribution(self.formula, self.design, pairs, features, values)
+        dims = f"{name}_dyad" if "dyad" in model.coords else "dyad"
+        model.add_coord(dims, range(len(pairs)))
+        return model.register_rv(dyads, name, observed=self.design.response(pairs), dims=dims)
 
     def arrays(self, draws: Values, nodes: np.ndarray | slice = slice(None)) -> Arrays:
         """The loops' (draw, node, feature) and (draw, parameter) arrays."""
@@ -337,19 +334,25 @@ class Likelihood:
         pairs: np.ndarray,
         y: np.ndarray | float = 0.0,
         rows: np.ndarray | None = None,
+        reverse_y: np.ndarray | None = None,
     ) -> np.ndarray:
         """`eta`, `mean` or `log_probability` of `y`, as (draw, pair). Sorted pairs run fastest.
 
-        If `arrays` hold only some nodes, `rows` says where each of `pairs` lies in them.
+        If `arrays` hold only some nodes, `rows` says where each of `pairs` lies in them. Under a
+        dependent family, the result is given `reverse_y`, as in `Design.reverse_values`.
         """
         address, values = self.formula.pointwise(quantity).address, self.design.tie_values(pairs, y)
         if self.family.dependent:
-            values = np.concatenate([values, self.design.observed_values(pairs[:, ::-1])])
+            values = np.concatenate(
+                [values, self.design.reverse_values(quantity, pairs, reverse_y)]
+            )
         rows = np.array(pairs if rows is None else rows, dtype=np.int32, order="C")
         return map_pairs(address, *arrays, rows, values)
 
     def information(self, point: Values, table: PairTable | None = None) -> np.ndarray:
         """How sharply the data pin each node's coordinates and effects, the others held fixed."""
+        if not self.formula.n_free:
+            return np.zeros((self.network.n_nodes, 0))
         (features,), (parameters,) = self.arrays_at(point)
         # Unsoftened, the curvature at coincident points has no direction.
         parameters[0] = 1e-4 * self.position_scale.unit**2
@@ -364,18 +367,3 @@ class Likelihood:
 
 def _suffixed(name: str, dim: str, suffix: str) -> str:
     return dim.replace(name, name + suffix) if dim.startswith(name) else dim + suffix
-
-
-def _effects(network: Network, sociality: bool | Parameter, scale: Scale) -> list[Term]:
-    if not sociality:
-        return []
-    variance = None if isinstance(sociality, bool | np.bool_) else sociality
-    names = ("sender", "receiver") if network.directed else ("sociality",)
-    return [
-        NodeEffects(tuple(NormalEffects(name, variance).with_defaults(scale) for name in names))
-    ]
-
-
-def _data(name: str | None, array: np.ndarray) -> TensorVariable:
-    """Data as a run-time input of any size, so that compiled code serves every network."""
-    return pytensor.shared(array, name=name, borrow=True)

@@ -13,7 +13,7 @@ from pytensor.tensor import TensorVariable
 from scipy.stats import rankdata
 
 from bayeslpm.components import Block, Scale
-from bayeslpm.covariates import Covariate, Dyadic
+from bayeslpm.covariates import Covariate, Dyadic, Match
 from bayeslpm.data.network import Network
 from bayeslpm.links import Link
 from bayeslpm.priors import INTERPRETED, Parameter, Prior, Values, is_fixed, show
@@ -22,6 +22,7 @@ from bayeslpm.terms import Node, Term, new_value
 type Combine = Callable[[TensorVariable, TensorVariable], TensorVariable]
 
 COEFFICIENT, OFFSET = "coefficient", "covariate_offset"
+SIDE = object()  # The key of a new node's side, among its attributes.
 # Pairs of an attribute's levels are tabulated, so more levels than this are pooled by rank.
 _MOST_LEVELS = 1000
 
@@ -53,6 +54,9 @@ class Regression(Term):
                 raise ValueError(
                     f"The covariate {name!r} is too large to compute with; rescale it."
                 )
+        # Pooled levels would hide a covariate's extremes.
+        exact = [len(np.unique(x)) <= _MOST_LEVELS for _, x, _ in self._by_node]
+        self._ranges = np.array([(x.min(), x.max()) for x, _ in tables]) if all(exact) else None
         self.means = np.array([np.average(x, weights=counts) for x, counts in tables])
         centres = self.means * [c.center for c in self.covariates]
         spreads = [_spread(*table, centre) for table, centre in zip(tables, centres, strict=True)]
@@ -69,9 +73,13 @@ class Regression(Term):
 
     @property
     def equation(self) -> str:  # type: ignore[override]
-        columns = zip(self.names, self.origins, strict=True)
-        measured = (f"({name} - {show(origin)})" if origin else name for name, origin in columns)
-        return " + ".join(f"coefficient * {x}" for x in measured)
+        """One line for each covariate."""
+        columns = zip(self.priors.items(), self.origins, strict=True)
+        return "\n".join(
+            f"{show(prior) if is_fixed(prior) else f'coefficient[{name}]'} * "
+            + (f"({name} - {show(origin)})" if origin else name)
+            for (name, prior), origin in columns
+        )
 
     @property
     def free(self) -> list[int]:
@@ -93,7 +101,11 @@ class Regression(Term):
         """Coded as the fitted nodes' columns are."""
         encoded: dict[str, Any] = {}
         for covariate in {c for *_, c in self._by_node}:
-            name, known = covariate.attribute, network.attributes[covariate.attribute]
+            name, nodes = covariate.attribute, covariate.known_at(network)
+            known, fitted = network.attributes[name].iloc[nodes], covariate.columns(network)
+            if network.side is not None and attributes[SIDE] not in network.side[nodes]:
+                encoded |= dict.fromkeys(fitted, np.zeros(1))
+                continue
             value = new_value(network, attributes, name)
             categorical = (
                 isinstance(known.dtype, pd.CategoricalDtype) and value in known.cat.categories
@@ -101,7 +113,7 @@ class Regression(Term):
             columns = covariate.encode(
                 pd.Series([*known, value], dtype=known.dtype if categorical else None)
             )
-            if list(columns) != list(covariate.columns(network)):
+            if not isinstance(covariate, Match) and list(columns) != list(fitted):
                 raise ValueError(f"The new node's {name!r} is a category never fitted.")
             encoded |= columns
         return [encoded[name][-1] for name, *_ in self._by_node]
@@ -119,6 +131,12 @@ class Regression(Term):
     def eta(self, first: Node, second: Node, values: Values) -> TensorVariable:
         terms = map(pt.mul, values[COEFFICIENT], self.columns(first, second, values))
         return reduce(add, [*terms, *([values[OFFSET]] if self.has_offset else [])])
+
+    def upper_bound(self, values: Values) -> float:
+        if self._ranges is None:
+            return np.inf
+        effects = values[COEFFICIENT] * (self._ranges.T - self.origins)
+        return float(effects.max(axis=0).sum())
 
     def refuse_collinear(self, columns: np.ndarray, with_constant: bool) -> None:
         """`columns` is (covariate, pair)."""

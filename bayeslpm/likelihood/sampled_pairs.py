@@ -16,10 +16,11 @@ from bayeslpm.runtime.parallel import thread_map
 # gradient is then 1 / BOOST of the noise in the data themselves.
 BOOST = 8.0
 _PAIRS_TO_A_NODE = 120
+APPROXIMABLE = "positions, a distance link, and values that are neither Normal nor signed"
 
 
 def can_approximate(likelihood: Likelihood) -> bool:
-    return likelihood.space.metric and likelihood.family.sparse and not likelihood.family.dependent
+    return likelihood.space.metric and likelihood.family.sparse
 
 
 def usual_size(network: Network) -> float:
@@ -73,6 +74,8 @@ class SampledPairs:
             [x.chances for x in samples], out=columns[0, 0, len(listed.entries) :]
         )
         np.reciprocal(weights, out=weights)
+        if self.likelihood.family.dependent:  # Either direction stands for half of the whole pair.
+            columns[:, 0, len(listed.entries) :] = weights / 2
         rows = np.concatenate([part.rows for part in parts])
         entries = np.concatenate([part.entries for part in parts])
         return listed_table(rows, starts, entries, columns)

@@ -10,10 +10,6 @@ from bayeslpm.priors import Values
 from bayeslpm.runtime.compiling import jit
 
 
-def can_tile(likelihood: Likelihood) -> bool:
-    return likelihood.space.metric and likelihood.family.sparse
-
-
 class TiledPairs:
     """Tables whose gradient is unbiased anywhere, and which are quick near a given point."""
 

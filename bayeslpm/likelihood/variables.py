@@ -45,6 +45,14 @@ class Variables:
         make = partial(create, parameter=source, size=size)
         return make(name) if is_fixed(source) else self._once(name, make)
 
+    def derived(self, name: str, value: TensorVariable, labels: dict[str, list]) -> None:
+        def make(own: str) -> TensorVariable:
+            dims = {dim + own.removeprefix(name): x for dim, x in labels.items()}
+            pm.modelcontext(None).add_coords(dims)
+            return pm.Deterministic(own, value, dims=list(dims))
+
+        self._once(name, make)
+
     def intercept(self, prior: Prior, coefficient: TensorVariable) -> TensorVariable:
         """The default intercept. Samplers move its value at the covariates' means."""
         shift = (coefficient * as_input(self._regression.anchors)).sum()

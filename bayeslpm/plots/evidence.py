@@ -23,6 +23,7 @@ def link(fit: Fit, *, ax: Axes | None = None) -> Axes:
 
     >>> ax = lpm.plots.link(lpm.Model(nx.karate_club_graph()).find_map())
     """
+    fit.require_positions()
     likelihood, network, rng = fit.model.likelihood, fit.network, np.random.default_rng(0)
     tied = rng.permutation(network.edges)[:_PAIRS_OF_A_KIND]
     absent = network.absent_pairs(_PAIRS_OF_A_KIND, rng)

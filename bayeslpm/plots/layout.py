@@ -37,6 +37,7 @@ def positions(
 
     >>> ax = lpm.plots.positions(lpm.Model(nx.karate_club_graph()).find_map(), color="club")
     """
+    fit.require_positions()
     network, ax = fit.network, one_panel(ax, (7, 6))
     draws, names = _view(fit, fit.some_draws()["position"], dims)
     mean = _view(fit, fit.positions.to_numpy()[None], dims)[0][0]
@@ -65,6 +66,7 @@ def chains(fit: Fit, *, ax: Any = None) -> np.ndarray:
     >>> len(lpm.plots.chains(fit))
     4
     """
+    fit.require_positions()
     if fit.is_point_estimate:
         raise ValueError("A point estimate has no chains; use model.sample().")
     means, _ = _view(fit, fit.idata["posterior"]["position"].values.mean(axis=1, dtype=float), None)

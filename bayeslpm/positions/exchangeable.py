@@ -14,6 +14,7 @@ from scipy import special
 
 from bayeslpm.components import Block, Scale, parameter
 from bayeslpm.positions.law import PositionLaw, UniformLaw, scattered
+from bayeslpm.positions.sides import BySide
 from bayeslpm.priors import (
     Parameter,
     Prior,
@@ -32,6 +33,10 @@ class Gaussian(PositionLaw):
 
     def defaults(self, scale: Scale) -> dict[str, Parameter]:
         return {"variance": variance_prior(scale.unit, 1.0)}
+
+    def for_nodes(self, side: np.ndarray | None) -> PositionLaw:
+        own = side is not None and isinstance(self.variance, Prior)
+        return _GaussianBySide(self.variance, side) if own else self
 
     def check_dim(self, dim: int) -> None:
         if is_fixed(self.variance) and np.shape(np.array(self.variance)) not in [(), (dim,)]:
@@ -57,6 +62,24 @@ class Gaussian(PositionLaw):
     def bound(self, n: int, dim: int, failure: float = 0.01) -> float:
         largest = self.fixed_values("Without a `radius`, G(n)")["position_variance"].max()
         return float(np.sqrt(largest * special.chdtri(dim, -np.expm1(np.log1p(-failure) / n))))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _GaussianBySide(BySide, Gaussian):
+    pass
+
+
+class Nowhere(PositionLaw):
+    """The law of a model with `dim=0`, whose positions have no coordinates."""
+
+    def create(self, shape: tuple[int, ...], closed: bool = False) -> TensorVariable:
+        return pm.Deterministic(self.name, pt.zeros(shape, "float64"), dims=self.dims)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], values: Values) -> np.ndarray:
+        return np.zeros(shape)
+
+    def bound(self, n: int, dim: int, failure: float = 0.01) -> float:
+        return 0.0
 
 
 @dataclass(frozen=True, repr=False)

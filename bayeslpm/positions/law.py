@@ -46,6 +46,9 @@ class PositionLaw(NodeLaw):
     bounded: ClassVar[bool] = False
     """Whether the law is uniform on a region. Inference then moves in the region's own units."""
 
+    def for_nodes(self, side: np.ndarray | None) -> PositionLaw:
+        return self
+
     def check_dim(self, dim: int) -> None:
         """Refuse a dimension in which the law does not exist."""
 
@@ -59,7 +62,11 @@ class PositionLaw(NodeLaw):
 
     def memberships(self, draws: Values) -> Iterator[np.ndarray]:
         """The (node, cluster) probabilities under each draw in turn."""
-        raise ValueError("Clusters need a model with positions=positions.Mixture(k).")
+        raise ValueError("Clusters need a model with positions=positions.Mixture().")
+
+    def shown(self, posterior: Values) -> dict[str, Any]:
+        """Which entries of a (chain, draw, ...) posterior belong in a summary, by dimension."""
+        return {}
 
     def node_columns(self, draws: Callable[[], Values]) -> dict[str, np.ndarray]:
         """What the law adds to `fit.nodes`."""

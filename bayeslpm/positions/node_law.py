@@ -1,6 +1,6 @@
 """The prior of a variable that has a value for each node."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
@@ -18,6 +18,19 @@ class NodeLaw(Component):
 
     name: str
     dims: ClassVar[tuple[str, ...]] = ("node",)
+    given: ClassVar[tuple[str, ...]] = ()
+    """The earlier variables by node that `distribution` reads, beside their `given_parameters`."""
+    given_parameters: ClassVar[tuple[str, ...]] = ()
+    sides: Any = None
+    """Whether each node is on the second side, if the law differs by side."""
+
+    def for_nodes(self, side: np.ndarray | None) -> "NodeLaw":
+        """The law as it is fitted, to nodes on these sides if they are to differ."""
+        return self
+
+    def on_side(self, side: Any) -> Self:
+        """The law of nodes that are all on one side: 0 or 1."""
+        return self
 
     def distribution(self, values: Values, shape: tuple[int, ...]) -> TensorVariable:
         """A PyMC `.dist` of independent nodes. `values` has the parameters, by name."""
@@ -38,8 +51,9 @@ class NodeLaw(Component):
 
         With `closed`, the model serves a search for the mode, which may touch a boundary.
         """
-        distribution = self.distribution(self.variables(shape), shape)
         model = pm.modelcontext(None)
+        earlier = {name: model[name] for name in self.given + self.given_parameters}
+        distribution = self.distribution(self.variables(shape) | earlier, shape)
         return model.register_rv(
             distribution, self.name, dims=self.dims, **self.transform(shape, closed)
         )
@@ -60,10 +74,11 @@ class NodeLaw(Component):
         drawn = pm.draw(list(variables.values()), random_seed=rng, mode=INTERPRETED)
         return dict(zip(variables, drawn, strict=True))
 
-    def _at(self, values: Values, shape: tuple[int, ...]) -> TensorVariable:
+    def _at(self, values: Values, shape: tuple[int, ...], **inputs: Any) -> TensorVariable:
         own = {block.name for block in self.blocks(Scale())} - {self.name}
+        names = own.union(self.given, self.given_parameters) - set(inputs)
         return self.distribution(
-            {name: pt.constant(np.float64(values[name])) for name in own}, shape
+            {x: pt.constant(np.float64(values[x])) for x in names} | inputs, shape
         )
 
     @double_precision
@@ -73,7 +88,10 @@ class NodeLaw(Component):
 
     @double_precision
     def log_density(self, values: Values, shape: tuple[int, ...]) -> Any:
-        """A function from an array of that shape to the log density of each of its rows."""
-        x = pt.tensor(shape=shape)
-        logp = pm.logp(self._at(values, shape), x).reshape((shape[0], -1)).sum(axis=1)
-        return pytensor.function([x], logp, mode=INTERPRETED)
+        """A function from an array of that shape to the log density of each of its rows.
+
+        The variables that are `given` are its further arguments.
+        """
+        x, given = pt.tensor(shape=shape), {k: pt.tensor(k, shape=shape[:1]) for k in self.given}
+        logp = pm.logp(self._at(values, shape, **given), x).reshape((shape[0], -1)).sum(axis=1)
+        return pytensor.function([x, *given.values()], logp, mode=INTERPRETED)

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from scipy.special import softmax
 
 from bayeslpm.inference.posterior import Posterior
+from bayeslpm.likelihood.regression import SIDE
 from bayeslpm.likelihood.sampled_pairs import can_approximate
 from bayeslpm.positions.node_law import NodeLaw
 from bayeslpm.priors import Values
@@ -58,7 +59,9 @@ class Newcomer:
     ) -> None:
         self.posterior, self.likelihood = posterior, posterior.likelihood
         network = self.likelihood.network
-        if self.likelihood.design.pair_data or self.likelihood.family.dependent:
+        if not self.likelihood.dim:
+            raise ValueError("A model with dim=0 has no positions to place a node among; refit.")
+        if self.likelihood.design.pair_data:
             raise ValueError(
                 "A model with values by pair, such as Dyadic, has none for a new node; refit."
             )
@@ -82,6 +85,8 @@ class Newcomer:
                 raise ValueError("A node is both tied and `unobserved`; list it as only one.")
             row[hidden] = np.nan
         self.y = np.concatenate([row[self.partners] for row in rows])
+        self.laws = [law.on_side(float(flipped)) for law in posterior.node_laws]
+        attributes = {**attributes, SIDE: flipped}
         self.attributes = [
             x for term in self.likelihood.terms for x in term.new_node_data(network, attributes)
         ]
@@ -104,29 +109,42 @@ class Newcomer:
         likelihood, n, pairs = self.likelihood, self.likelihood.network.n_nodes, self.pairs[chosen]
         features, parameters = likelihood.arrays_at(values)
         features, y = features[:, pairs.min(axis=1)], np.nan_to_num(self.y[chosen])
+        # Of two dependent ties, the incoming one is weighed given the outgoing one. An unobserved
+        # tie is predicted given its reverse.
+        reverse_y = np.roll(self.y, len(self.partners))
+        given = np.isnan(self.y) if quantity == "mean" else self.pairs[:, 1] == n
+        reverse_y = np.where(given, reverse_y, np.nan)[chosen]
 
         def evaluate(particles: np.ndarray) -> np.ndarray:
             new = np.column_stack([particles, np.tile(self.attributes, (len(particles), 1))])
             own, others = len(pairs) + np.arange(len(new)), np.arange(len(pairs))
             rows = np.where(pairs == n, own[:, None, None], others[:, None]).reshape(-1, 2)
             arrays = np.concatenate([features, new[None]], axis=1), parameters
-            results = likelihood.pointwise(quantity, arrays, rows, np.tile(y, len(new)))
+            results = likelihood.pointwise(
+                quantity, arrays, rows, np.tile(y, len(new)), None, np.tile(reverse_y, len(new))
+            )
             return results.reshape(len(new), -1)
 
         return evaluate
 
-    def _laws(self, count: int) -> list[tuple[NodeLaw, tuple[int, ...]]]:
-        """Each law, with the shape of its part of `count` particles."""
-        return [
-            (law, (count, self.likelihood.dim)[: len(law.dims)]) for law in self.posterior.node_laws
-        ]
+    def _shape(self, law: NodeLaw, count: int) -> tuple[int, ...]:
+        return (count, self.likelihood.dim)[: len(law.dims)]
+
+    def _draw_prior(self, values: Values, count: int, rng: np.random.Generator) -> np.ndarray:
+        drawn: dict[str, np.ndarray] = {}
+        for law in self.laws:
+            drawn[law.name] = law.draw(rng, self._shape(law, count), {**values, **drawn})
+        return np.column_stack(list(drawn.values()))
 
     def _log_prior(self, values: Values, count: int) -> Callable[[np.ndarray], np.ndarray]:
-        parts = [law.log_density(values, shape) for law, shape in self._laws(count)]
-        dim = self.likelihood.dim
-        return lambda x: np.sum(
-            [f(y) for f, y in zip(parts, [x[:, :dim], *x[:, dim:].T], strict=True)], axis=0
-        )
+        parts = [(law, law.log_density(values, self._shape(law, count))) for law in self.laws]
+        dim, names = self.likelihood.dim, [law.name for law in self.laws]
+
+        def total(particles: np.ndarray) -> np.ndarray:
+            x = dict(zip(names, [particles[:, :dim], *particles[:, dim:].T], strict=True))
+            return np.sum([f(x[law.name], *map(x.get, law.given)) for law, f in parts], axis=0)
+
+        return total
 
     def _log_likelihood(
         self, values: Values, rng: np.random.Generator
@@ -144,9 +162,7 @@ class Newcomer:
 
     def sample(self, values: Values, count: int, rng: np.random.Generator) -> np.ndarray:
         """Tempered sequential Monte Carlo from the prior, given one draw of the fitted model."""
-        particles = np.column_stack(
-            [law.draw(rng, shape, values) for law, shape in self._laws(count)]
-        )
+        particles = self._draw_prior(values, count, rng)
         log_prior, heat = self._log_prior(values, count), 0.0
         log_likelihood = self._log_likelihood(values, rng)
         scores = log_likelihood(particles)

@@ -81,7 +81,7 @@ def simulate(
     n: int | None = None,
     dim: int | None = None,
     *,
-    link: links.Link | None = None,
+    link: links.Link | str | None = None,
     positions: PositionLaw | None = None,
     time: float | None = None,
     random_seed: Seed = None,
@@ -95,9 +95,9 @@ def simulate(
     (1000, 2)
     """
     rng = np.random.default_rng(random_seed)
-    link = (links.Logistic() if link is None else link).with_defaults(Scale())
+    link = links.as_link(link).with_defaults(Scale())
     law = Gaussian() if positions is None else positions
-    dim = link.resolve_dim(dim)
+    dim = require_count("dim", link.resolve_dim(dim))
     law.check_dim(dim)
     values = {name: draw(x, rng) for name, x in link.parameters.items()} | law.draw_values(
         rng, (0, dim)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayeslpm.data.network import Network, orient
+from bayeslpm.data.network import Network, is_among, orient
 from bayeslpm.likelihood import Likelihood, LinkCurve
 from bayeslpm.likelihood.likelihood import Arrays
 from bayeslpm.likelihood.pair_sampler import PairSampler, odds_envelope
@@ -11,6 +11,7 @@ from bayeslpm.runtime.limits import require_memory
 from bayeslpm.runtime.parallel import thread_map
 
 _FEWEST_DYADS_THINNED = 100_000
+_MOST_PROPOSED = 30  # To a tie or a node. Under a loose bound they could fill the memory.
 _BYTES_FOR_AN_EDGE = 80
 _REMEDY = "Ask for fewer nodes or a sparser model."
 
@@ -19,14 +20,8 @@ def draw_network(likelihood: Likelihood, values: Values, rng: np.random.Generato
     """A network on the likelihood's nodes, with the same pairs missing."""
     network = likelihood.network
     arrays, family = likelihood.arrays_at(values), likelihood.family
-    thinnable = (
-        network.n_dyads >= _FEWEST_DYADS_THINNED
-        and family.logistic
-        and likelihood.space.metric
-        and all(term.by_end(values) is not None for term in likelihood.terms)
-    )
-    if thinnable and (curve := LinkCurve(likelihood.link, values)).decreasing:
-        return network.with_edges(_by_thinning(likelihood, values, arrays, curve, rng))
+    if family.logistic and (sampler := _proposals(likelihood, values, rng)):
+        return network.with_edges(_by_thinning(likelihood, arrays, sampler, rng))
     edges: list[np.ndarray] = []
     weights = []
     for pairs in network.dyad_blocks():
@@ -53,27 +48,43 @@ def draw_ties(
         pairs = np.concatenate([upper, upper[:, ::-1]])
     shape = (2, -1) if family.dependent else (-1,)
     given = likelihood.pointwise(family.drawn_from, arrays, pairs)[0]
+    if (unknown := np.isnan(given)).any():  # A missing pair may lack its covariates.
+        missing = is_among(
+            likelihood.network.keys(pairs), likelihood.network.keys(likelihood.network.missing)
+        )
+        given[unknown & missing] = 0
     if (np.isnan(given) | (given == np.inf)).any():
         raise ValueError(f"{likelihood.link!r} gives no finite mean at these parameter values.")
-    data = {name: x.reshape(shape) for name, x in likelihood.design.data_at(pairs).items()}
+    data = {
+        name: np.nan_to_num(x).reshape(shape)
+        for name, x in likelihood.design.data_at(pairs).items()
+    }
     return pairs, family.draw(rng, given.reshape(shape), {**values, **data}).ravel()
 
 
+def _proposals(
+    likelihood: Likelihood, values: Values, rng: np.random.Generator
+) -> PairSampler | None:
+    """Draws each pair with at least its probability, if that saves visiting them all."""
+    network, most = likelihood.network, sum(x.upper_bound(values) for x in likelihood.terms)
+    if network.n_dyads < _FEWEST_DYADS_THINNED or not (likelihood.space.metric and most < np.inf):
+        return None
+    if not (curve := LinkCurve(likelihood.link, values)).decreasing:
+        return None
+    envelope = odds_envelope(curve, most)
+    sampler = PairSampler(network, values["position"], envelope, likelihood.by_end(values))
+    size = sampler.expected_size(rng)
+    if most and size > _MOST_PROPOSED * (network.n_nodes + network.n_edges):
+        return None
+    require_memory(_BYTES_FOR_AN_EDGE * size, "The simulated network", _REMEDY)
+    return sampler
+
+
 def _by_thinning(
-    likelihood: Likelihood,
-    values: Values,
-    arrays: tuple[np.ndarray, np.ndarray],
-    curve: LinkCurve,
-    rng: np.random.Generator,
+    likelihood: Likelihood, arrays: Arrays, sampler: PairSampler, rng: np.random.Generator
 ) -> np.ndarray:
-    """Propose pairs at slightly more than their probability, and keep each in proportion."""
+    """Keep each proposed pair in proportion to its probability."""
     network = likelihood.network
-    sampler = PairSampler(
-        network, values["position"], odds_envelope(curve), likelihood.by_end(values)
-    )
-    require_memory(
-        _BYTES_FOR_AN_EDGE * sampler.expected_size(rng), "The simulated network", _REMEDY
-    )
 
     def block(job: tuple[np.random.Generator, slice]) -> np.ndarray:
         sample = sampler.sample(*job)

@@ -19,6 +19,13 @@ def from_format_1(tree: xr.DataTree) -> None:
     tree.attrs["diagnostics"] = as_json(json.loads(tree.attrs["diagnostics"]))
 
 
+def from_format_2(tree: xr.DataTree) -> None:
+    """The two sides of a bipartite network shared their variances."""
+    description = json.loads(tree["network"].attrs["description"])
+    description["model"]["dict"].append(["by_side", not tree["network"]["side"].size])
+    tree["network"].attrs["description"] = json.dumps(description)
+
+
 def add_coefficient_parts(tree: xr.DataTree, parts: dict[str, int]) -> None:
     """Format 1 left out the variables behind `coefficient`, which PyMC needs to predict."""
     posterior = tree["posterior"]

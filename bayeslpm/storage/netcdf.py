@@ -15,6 +15,7 @@ from scipy import sparse
 
 from bayeslpm.covariates import Dyadic
 from bayeslpm.data.network import Network, blank_network
+from bayeslpm.families import Binomial
 from bayeslpm.fit import Fit
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.links import Link
@@ -25,7 +26,7 @@ from bayeslpm.storage import migrations
 from bayeslpm.storage.codec import decode, decode_table, encode, encode_table, saved_as
 from bayeslpm.storage.files import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _OWN_GROUPS = ("network", "dyadic")
 
 
@@ -33,7 +34,7 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
     network, matrices = fit.network, dict[str, Any]()
 
     def outside(item: Any) -> dict[str, Any]:
-        if (link := fit.model.options["link"]) is not None and item is link.core:
+        if isinstance(link := fit.model.options["link"], Link) and item is link.core:
             probe = encode(_fingerprint(item, fit.model.dim, fit.draws(3)).tolist())
             return {"link": repr(item), "parameters": list(item.parameters), "log_odds": probe}
         if saved_as(item) == "code":
@@ -41,6 +42,8 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
         key, entries = f"matrix_{len(matrices) // 2}", item.entries(network)
         matrices[f"{key}_pairs"] = ((key, "end"), entries.edges)
         matrices[f"{key}_values"] = (key, entries.weights)
+        if not isinstance(item, Dyadic):
+            return {"matrix": key, "trials": True}
         return {
             "matrix": key,
             "name": item.name,
@@ -131,6 +134,8 @@ def load(
             raise ValueError(
                 f"{path} is damaged: {min(wrong)[0]} fails its checksum. Copy or save it again."
             )
+        if version < 3:
+            migrations.from_format_2(tree)
         return _rebuild(tree, link, components)
     except (KeyError, IndexError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} is damaged ({error!r}). Copy or save it again.") from None
@@ -169,8 +174,11 @@ def _rebuild(tree: xr.DataTree, link: Link | None, components: Sequence[Any]) ->
                 tree["dyadic"][f"{saved['matrix']}_{x}"].values for x in ("pairs", "values")
             )
             matrix = sparse.csr_array((values, pairs.T), shape=(n, n))
+            matrix = matrix + matrix.T if network.triangular else matrix
+            if "trials" in saved:
+                return Binomial(matrix)
             return Dyadic(
-                matrix + matrix.T if network.triangular else matrix,
+                matrix,
                 saved["name"],
                 decode(saved["prior"]),
                 center=saved["center"],

@@ -111,9 +111,9 @@ def test_a_pairs_two_ties_are_held_out_together(most_scored, monkeypatch):
     graph, hidden = nx.gnp_random_graph(150, 0.02, seed=1, directed=True), []
     replace = lpm.Model.replace
 
-    def watched(model, network):
+    def watched(model, network, **options):
         hidden.append(set(network.label_pairs(network.missing)))
-        return replace(model, network)
+        return replace(model, network, **options)
 
     monkeypatch.setattr(lpm.Model, "replace", watched)
     model = lpm.Model(graph, positions=lpm.positions.Gaussian(1.0))

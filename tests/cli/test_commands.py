@@ -5,6 +5,7 @@ import sys
 import networkx as nx
 import pandas as pd
 import pytest
+from helpers import attributed
 
 import bayeslpm as lpm
 from bayeslpm import cli
@@ -35,7 +36,7 @@ def test_the_command_line(tmp_path, capsys):
     for arguments, cause in [
         (["fit", ties, "--out", str(out)], "--overwrite"),
         (["fit", ties, "--out", str(out), "--overwrite", "--match", "age"], "no attribute 'age'"),
-        (["fit", ties, "--out", str(out), "--overwrite", "--dim", "0"], "--dim"),
+        (["fit", ties, "--out", str(out), "--overwrite", "--dim", "-1"], "--dim"),
         (["info", str(tmp_path / "absent.csv")], "No such file"),
         (["info", str(out / "fit.nc")], "netCDF"),
     ]:
@@ -68,3 +69,27 @@ def test_an_interrupted_command_keeps_old_and_new(phase, karate_fit, tmp_path, m
     assert [path.read_text() for path in earlier] == ["good"] * 3
     assert "unfinished-1.nc" in capsys.readouterr().err
     assert lpm.load(out / "unfinished-1.nc").idata.identical(fit.idata)
+
+
+def test_the_command_line_builds_a_regression_from_several_files(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    network = attributed(directed=True)
+    nx.to_pandas_edgelist(network.to_networkx()).to_csv("ties.csv", index=False)
+    network.attributes.assign(office=[1, 5] * 15).to_csv("nodes.csv")
+    pairs = pd.DataFrame(network.observed_dyads(), columns=["source", "target"])
+    pairs.assign(km=pairs.index % 7, hours=pairs.index % 2).to_csv("pairs.csv", index=False)
+    options = """--directed --nodes nodes.csv --dim 0 --reciprocity --sociality sender --seed 1
+        --sum office --factor office --match-by-level team --dyadic pairs.csv km
+        --offset pairs.csv hours --method map --out out"""
+    assert cli.main(["fit", "ties.csv", *options.split()]) == 0
+    fit, kinds = lpm.load("out/fit.nc"), lpm.covariates
+    terms = [kinds.Match("team", by_level=True), kinds.Sum("office", factor=True)]
+    terms += [
+        kinds.Dyadic(pd.read_csv("pairs.csv"), "km"),
+        kinds.Offset(pd.read_csv("pairs.csv"), "hours"),
+    ]
+    same = lpm.Model(fit.network, 0, reciprocity=True, sociality="sender", covariates=terms)
+    assert fit.summary().equals(same.find_map(random_seed=1).summary())
+    assert "Positions" not in (tmp_path / "out" / "report.html").read_text()
+    assert cli.main(["fit", "ties.csv", "--variances", "predictive", "--out", "other"]) == 1
+    assert "goes with --method map" in capsys.readouterr().err

@@ -67,7 +67,7 @@ def nuts_draws(log_density, count, step_size=0.7, length=8.0):
     return np.array(points), transitions
 
 
-def test_nuts_draws_from_a_correlated_normal():
+def correlated_normal():
     mean, covariance = np.linspace(-1, 1, 7), 0.6 ** np.abs(np.subtract.outer(range(7), range(7)))
     precision = np.linalg.inv(covariance)
 
@@ -75,6 +75,11 @@ def test_nuts_draws_from_a_correlated_normal():
         gradient = precision @ (mean - x)
         return gradient @ (x - mean) / 2, gradient
 
+    return mean, covariance, log_density
+
+
+def test_nuts_draws_from_a_correlated_normal():
+    mean, covariance, log_density = correlated_normal()
     points, transitions = nuts_draws(log_density, 6000, step_size=0.6)
     assert 0.4 < np.mean([x.acceptance_rate for x in transitions]) < 0.9  # So the weights matter.
     np.testing.assert_allclose(
@@ -187,6 +192,23 @@ def test_each_kind_of_jump_keeps_exact_draws_exact(kind, law, power, recwarn):
 
     for change in (features(after) - features(before)).T:
         assert np.abs(change).max() < 1e-6 or within_error(change, 0)
+
+
+def test_jumps_keep_each_sides_own_variance():
+    """No tie is possible, so exact draws are the prior's."""
+    graph, rng = nx.bipartite.random_graph(3, 3, 0), np.random.default_rng(0)
+    model = lpm.Model(lpm.as_network(graph, bipartite=True), 1, link=links.Logistic(-60))
+    (target, jumps), sds = jumps_of(model, tries=2.0), np.repeat([0.5, 3.0], 3)
+    before = rng.normal(0, sds, (1500, 6))
+    variances = np.tile([0.25, 9.0], (1500, 1))
+    points = target.density.to_points(
+        {"position": before[..., None], "position_variance": variances}
+    )
+    for point in points:
+        jumps.step(point, stream_of(rng))
+    after = target.density.to_draws(points)["position"][..., 0]
+    assert (np.abs(after - before) > 0.1).mean() > 0.5
+    np.testing.assert_allclose(after.std(axis=0), sds, rtol=0.07)
 
 
 def directed_with_everything():

@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from helpers import attributed
-from test_kernels import assert_mean, uneven_geometry
+from test_kernels import assert_mean, correlated_normal, uneven_geometry
 
 import bayeslpm as lpm
 from bayeslpm import covariates, links, positions
@@ -34,13 +34,7 @@ def trajectories(log_density, geometry, count, step_size):
 
 
 def test_the_dynamics_draw_from_a_correlated_normal():
-    mean, covariance = np.linspace(-1, 1, 7), 0.6 ** np.abs(np.subtract.outer(range(7), range(7)))
-    precision = np.linalg.inv(covariance)
-
-    def log_density(x):
-        gradient = precision @ (mean - x)
-        return gradient @ (x - mean) / 2, gradient
-
+    mean, covariance, log_density = correlated_normal()
     _, points = trajectories(log_density, uneven_geometry(), 3000, 0.1)
     for k in range(7):
         assert_mean(points[:, k], mean[k])
@@ -152,7 +146,7 @@ def test_one_rule_chooses_the_method(karate):
 def wide():
     """A layout that is wide enough for pairs to be skipped, and its fit."""
     link, law = links.Gaussian(0.9, 5.4), positions.Rectangular(1.0)
-    truth = lpm.simulate(1500, link=link, positions=law, random_seed=2)
+    truth = lpm.simulate(1200, link=link, positions=law, random_seed=2)
     model = lpm.Model(truth.network, link=links.Gaussian(length=5.4), positions=law)
     return truth, model.sample(progressbar=False, random_seed=1)
 

@@ -34,7 +34,8 @@ def weak(seed):
     return lpm.simulate(300, **options, random_seed=seed).network
 
 
-@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.slow
 def test_the_variance_of_a_weak_network_is_its_posterior_mean(seed):
     model = lpm.Model(weak(seed))
     mode, exact = model.find_map(random_seed=1), model.sample(progressbar=False, random_seed=1)
@@ -43,14 +44,22 @@ def test_the_variance_of_a_weak_network_is_its_posterior_mean(seed):
     assert abs(mode.draws()["position_variance"][0] - draws.mean()) < draws.std()
 
 
+def test_the_variance_of_a_weak_network_is_near_the_truth():
+    """Its posterior sd is about a fifth. Tuning for prediction gives 301 here."""
+    fit = lpm.Model(weak(2)).find_map(restarts=1, random_seed=1)
+    assert fit.converged and 2.5 < fit.summary().loc["position_variance", "estimate"] < 6
+
+
 def test_the_variance_follows_a_tight_prior():
     law = positions.Gaussian(lpm.Prior("LogNormal", mu=0, sigma=0.01))
-    fit = lpm.Model(weak(1), positions=law).find_map(random_seed=1)
+    fit = lpm.Model(weak(1), positions=law).find_map(restarts=1, random_seed=1)
     assert fit.summary().loc["position_variance", "estimate"] == pytest.approx(1, abs=0.02)
 
 
 def test_tuned_variances_are_labelled_and_never_believed(tmp_path):
-    lpm.Model(weak(1)).find_map(variances="predictive", random_seed=1).save(tmp_path / "fit.nc")
+    lpm.Model(weak(1)).find_map(variances="predictive", restarts=1, random_seed=1).save(
+        tmp_path / "fit.nc"
+    )
     fit = lpm.load(tmp_path / "fit.nc")
     row = fit.summary().loc["position_variance"]
     assert fit.is_tuned and np.isnan(row["estimate"]) and row["tuned"] > 0

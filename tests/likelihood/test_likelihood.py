@@ -30,7 +30,7 @@ def assert_fused_equals_plain(model, spreads=(1.0,), **fixed):
     fused, plain = (Density(model.to_pymc(fused=x), compiled=x) for x in (True, False))
     for spread in spreads:
         point = np.random.default_rng(1).normal(0, 0.5, fused.size)
-        fused.split(point)["position"][:] *= spread
+        point[fused.slices.get("position", slice(0))] *= spread
         for name, value in fixed.items():
             point[fused.slices[name]] = value
         (value, gradient), (expected, slope) = fused(point), plain(point)

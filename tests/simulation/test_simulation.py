@@ -2,6 +2,7 @@ import itertools
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 import pytest
 from helpers import distances, edge_set, within_error
@@ -235,3 +236,19 @@ def test_bad_simulations_are_explained(action, message):
 def test_too_many_edges_are_refused():
     with pytest.raises(MemoryError, match="sparser"):
         lpm.simulate(400_000, link=links.Logistic(3.0), positions=Gaussian(1.0))
+
+
+def test_thinning_under_a_covariate_draws_each_kind_of_pair_at_its_rate(monkeypatch):
+    nodes, rng = pd.DataFrame({"team": np.arange(600) % 3}), np.random.default_rng(0)
+    model = lpm.Model(
+        lpm.as_network(nx.empty_graph(600), nodes=nodes),
+        link=lpm.links.Logistic(-1.0),
+        covariates=[lpm.covariates.Match("team", 1.5)],
+    )
+    values = {"position": rng.normal(0, 6, (600, 2)), "coefficient": np.array([1.5])}
+    monkeypatch.setattr("bayeslpm.simulation.ties.draw_ties", pytest.fail)
+    drawn = [draw_network(model.likelihood, values, rng).edges for _ in range(40)]
+    same = np.equal.outer(*[np.arange(600) % 3] * 2)
+    chances = np.triu(special.expit(1.5 * same - 1 - distances(values["position"])), 1)
+    for kind in (same, ~same):
+        assert within_error([kind[*x.T].sum() for x in drawn], chances[kind].sum())

@@ -22,6 +22,8 @@ def test_a_released_versions_fit_loads_whole(path, tmp_path):
         for name in ("predictions", "positions", "log_likelihood"):
             np.testing.assert_allclose(facts.pop(name), expected[name], rtol=1e-10)
         assert set(facts.pop("summary")) >= set(expected["summary"])
+        stated = {x for x in expected["model"].splitlines() if not x.startswith("  eta_ij")}
+        assert set(facts.pop("model").splitlines()) >= stated
         assert facts == {name: expected[name] for name in facts}
     if path.stem != "foreign":
         assert {x.name for x in fit.model.to_pymc().free_RVs} <= set(fit.idata["posterior"])

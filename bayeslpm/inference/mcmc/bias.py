@@ -71,8 +71,8 @@ def measure_bias(posterior: Posterior, draws: Values, fine: np.ndarray) -> Bias:
 
 def _gap(series: np.ndarray, fine: np.ndarray) -> tuple[float, float]:
     levels = series[~fine].astype(float), series[fine].astype(float)
-    errors = (array_stats.mcse(x) for x in levels)
-    return float(levels[0].mean() - levels[1].mean()), float(np.hypot(*errors))
+    errors = [array_stats.mcse(x) if np.ptp(x) else 0.0 for x in levels]
+    return float(levels[0].mean() - levels[1].mean()), float(np.linalg.norm(errors))
 
 
 def within_levels(logp: np.ndarray, fine: np.ndarray) -> np.ndarray:

@@ -19,7 +19,10 @@ from bayeslpm.runtime.precision import double_precision
 
 
 class Conditional(NamedTuple):
-    """Functions of a vector. The law has `n_law` parameters, in their natural units."""
+    """Functions of a vector. The law has `n_law` parameters, in their natural units.
+
+    The last of them is the side of a single node.
+    """
 
     unpack: CDensity
     """From the model's vector to the kernel's features and parameters, and the law's parameters."""
@@ -54,13 +57,18 @@ def conditional(posterior: Posterior, density: Density) -> Conditional:
         start, n_law = n_law, n_law + int(np.prod(shape))
         values[name] = vector[start:n_law].reshape(shape)
 
+    n_law += 1  # The side of a single node.
+
     def prior(count: int) -> CDensity:
+        own = law.on_side(vector[n_law - 1]) if count < n else law
         positions = vector[n_law:].reshape((count, dim))
-        logp = pm.logp(law.distribution(values, (count, dim)), positions).sum()
+        logp = pm.logp(own.distribution(values, (count, dim)), positions).sum()
         return _record(vector, n_law + count * dim, simplified(logp), vector[:1])
 
     (pairs,) = (x for x in toposort(model.potentials) if isinstance(x.op, PairSum))
-    unpacked = pt.concatenate([x.ravel() for x in (*pairs.inputs[:2], *(model[x] for x in free))])
+    unpacked = pt.concatenate(
+        [x.ravel() for x in (*pairs.inputs[:2], *(model[x] for x in free), pt.zeros(1))]
+    )
 
     variable, position = model[law.name], vector[size:].reshape((n, dim))
     if (transform := model.rvs_to_transforms[variable]) is not None:

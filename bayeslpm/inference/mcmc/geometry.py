@@ -23,7 +23,7 @@ from bayeslpm.inference.mcmc.vectors import add_multiple, copy, dot
 from bayeslpm.kernel.pointers import call
 from bayeslpm.runtime.compiling import jit, reordered
 
-_RUN = 1024
+_RUN = 1024  # Nodes whose positions stay in the cache while the modes stream past.
 
 
 class Geometry(NamedTuple):
@@ -60,7 +60,6 @@ def _stretch(
         return
     (dim, n), amounts = layout.shape, np.zeros((len(modes), len(layout)))
     columns = np.empty((dim, _RUN))
-    # Runs of nodes stay in the cache while the modes stream past.
     for adding in range(2):
         for low in range(0, n, _RUN):
             high = min(low + _RUN, n)

@@ -44,6 +44,7 @@ class _Model(NamedTuple):
 
     functions: np.ndarray
     layout: np.ndarray
+    sides: np.ndarray
     n_features: int
     n_scalars: int
     n_law: int
@@ -76,8 +77,10 @@ class Jumps:
             np.array([x[:2] for x in model[:4]]),
             target.nodal[:, : target.dim].copy(),
         )
+        side = target.likelihood.network.side
+        sides = np.zeros(target.n) if side is None else side.astype(float)
         described = _Model(
-            functions, layout, width, len(formula.scalars), model.n_law, power, target.drifts
+            functions, layout, sides, width, len(formula.scalars), model.n_law, power, target.drifts
         )
         unpacked = np.empty((target.n - 1) * width + len(formula.scalars) + model.n_law)
         self._model = model  # Its addresses live as long as it does.
@@ -105,7 +108,12 @@ def moves_centre(size: Any, n: int) -> Any:
 
 @inlined
 def _log_prior(
-    model: _Model, law: np.ndarray, places: np.ndarray, shift: np.ndarray, whole: bool
+    model: _Model,
+    law: np.ndarray,
+    members: np.ndarray,
+    places: np.ndarray,
+    shift: np.ndarray,
+    whole: bool,
 ) -> float:
     """Of a group or of the `whole` layout. `law` has the parameters, then room to work."""
     function, results = model.functions[1 + whole], law.ctypes.data + 8 * (len(law) - 2)
@@ -115,6 +123,7 @@ def _log_prior(
             law[end + k] = places[m, k] + shift[k]
         end += len(shift)
         if not whole or m == len(places) - 1:
+            law[model.n_law - 1] = model.sides[members[0 if whole else m]]
             if call(0, function[0], (end, law, results, results + 8, function[1])):
                 return -np.inf
             total, end = total + law[-1], model.n_law
@@ -211,12 +220,14 @@ def _sweep(
                 continue
             counts[PASSED, group, kind] += 1
             if np.isnan(prior):
-                prior = _log_prior(model, law, features if whole else old, shift, whole)
+                prior = _log_prior(model, law, members, features if whole else old, shift, whole)
             copy(new_shift, shift)
             add_multiple(new_shift, whole * 2 * heights / n, plane[0])
             for m in range(size):
                 copy(features[members[m]], new[m])
-            new_prior = _log_prior(model, law, features if whole else new, new_shift, whole)
+            new_prior = _log_prior(
+                model, law, members, features if whole else new, new_shift, whole
+            )
             if uniform(stream) < np.exp(gain - judged + new_prior - prior):
                 prior, old, new, old_sums, new_sums = new_prior, new, old, new_sums, old_sums
                 copy(shift, new_shift)

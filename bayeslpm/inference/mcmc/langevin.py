@@ -11,7 +11,8 @@ from bayeslpm.inference.mcmc.chain import Chain, Rung, Sampler
 from bayeslpm.inference.target import Tables
 from bayeslpm.kernel.tiles import PAIRS, TiledTable
 from bayeslpm.kernel.uniforms import Stream
-from bayeslpm.likelihood.tiled_pairs import TiledPairs, can_tile
+from bayeslpm.likelihood.sampled_pairs import can_approximate
+from bayeslpm.likelihood.tiled_pairs import TiledPairs
 
 # The length of a draw, in sds. Jumps and tiling then take little time beside its steps.
 DURATION = 4.5
@@ -33,7 +34,7 @@ class LangevinSampler(Sampler):
     def tilings(self) -> list[TiledPairs]:
         """Empty if pairs cannot be skipped."""
         likelihoods = self.target.posterior.likelihoods
-        return list(map(TiledPairs, likelihoods)) if all(map(can_tile, likelihoods)) else []
+        return list(map(TiledPairs, likelihoods)) if all(map(can_approximate, likelihoods)) else []
 
     def tables_near(self, point: np.ndarray, fineness: float) -> Tables:
         if math.isinf(fineness):

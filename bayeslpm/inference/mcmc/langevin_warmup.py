@@ -84,9 +84,7 @@ class LangevinWarmup(Warmup):
         excess = heat.mean() - heat.std() / np.sqrt(len(heat))
         allowed = min(_HEAT / np.sqrt(self.target.density.size), _MOST_HEAT)
         # Where distances have a kink, the heat grows as the cube of the step.
-        factor = np.clip(
-            np.cbrt(allowed / max(excess, 1e-9)), 1 / _CHANGE, 1 if last else _CHANGE**2
-        )
+        factor = np.cbrt(allowed / max(excess, 1e-9)).clip(1 / _CHANGE, 1 if last else _CHANGE**2)
         if any(x.diverging for _, x in later):
             factor = 1 / _CHANGE
         return self._stepping(rung, min(float(factor * rung.step_size), self.longest_step))
@@ -102,7 +100,5 @@ class LangevinWarmup(Warmup):
         double, single = (
             self.target.density.varied(tables=tables, single=x)(point)[1] for x in (False, True)
         )
-        unfelt = math.sqrt(
-            np.mean(((single - double) * rung.geometry.spread)[self.target.nodal] ** 2)
-        )
+        unfelt = math.sqrt(np.mean(((single - double) * rung.geometry.spread) ** 2))
         return replace(rung, single=unfelt < _MOST_HEAT)

@@ -57,7 +57,7 @@ class Nuts:
         """
         n_blocks = len(self.geometry.pins)
         noise = rng.standard_normal(len(point) + 2 * n_blocks)
-        momentum = noise[:-n_blocks]
+        momentum = noise[: len(point) + n_blocks]
         if kinetic_energy > 0:
             below = max(special.chdtr(len(momentum), 2 * kinetic_energy), 1e-15)
             momentum *= (

@@ -12,7 +12,7 @@ from scipy.sparse import diags_array
 from scipy.sparse.csgraph import laplacian
 from scipy.sparse.linalg import LinearOperator, cg
 
-from bayeslpm.components import Role
+from bayeslpm.components import Block, Role
 from bayeslpm.inference.curvature import inverse_root, negative_hessian, prior_precision
 from bayeslpm.inference.mcmc.geometry import (
     Geometry,
@@ -32,7 +32,7 @@ _MOST_VALUES = 2**24  # In those points, as a fit holds several copies of them.
 # A mode is stiffer along its ties than across them, and only the mean of the two is measured.
 _MODE_CURVATURE = 0.6
 _PIN = 0.7  # A pin is a little tighter than a unit step, so that the scale does the moving.
-_POWER_ITERATIONS, _SWING = 20, 1.0
+_POWER_ITERATIONS = 20  # Enough to lift a mode out of a million others that are half as stiff.
 
 
 def points_for(target: Target) -> int:
@@ -53,8 +53,8 @@ def fit_geometry(
     """
     most = points_for(target)
     points = typical = _evenly(points, most)
-    blocks, layout = _blocks(target), target.nodal[:, : target.dim]
-    count, effects = len(target.posterior.node_laws), target.nodal[:, target.dim :].ravel()
+    (blocks, count), moving = _blocks(target), _indices(target, lambda x: x.moves)
+    layout, effects = target.nodal[:, : target.dim], target.nodal[:, target.dim :].ravel()
     gradients = np.array([near(x)(x)[1] for x in points])
     shear = np.ascontiguousarray(layout.T), effects, _shear(target, points, gradients, thermal)
     points = points.copy() if len(shear[2]) else points
@@ -66,18 +66,9 @@ def fit_geometry(
     scales = np.exp(log_norms - log_norms.mean(axis=0)) @ members + (blocks == count)
     gradients *= scales
 
-    precision = np.square(gradients).mean(axis=0) + 1e-12
-    by_node, ties = precision[layout].mean(axis=1), 1 + target.likelihood.network.degrees
-    # A node that is alone now would otherwise move so fast that its next encounter diverges.
-    one_tie = 2 * np.median(by_node / ties)
-    precision[layout] = by_node.clip(min(one_tie, np.median(by_node)))[:, None]
-    # Among many nodes and few points, some gradient is small by chance. Degrees count as 4 points.
-    usual = np.median(precision[target.nodal] / ties[:, None], axis=0) * ties[:, None]
-    precision[target.nodal] = precision[target.nodal].clip(usual * 4 / (4 + len(points)))
-    others = np.setdiff1d(np.flatnonzero(members[0]), layout)
-    precision[others] = precision[others].max(initial=0)  # Their labels may switch.
+    precision, one_tie = _precision(target, gradients)
     modes, stretch = np.zeros((0, target.n)), np.zeros(0)
-    if smooth:
+    if smooth and target.dim:
         pull = None if thermal else prior_precision(target, typical[-1])[:, 0]
         modes, stretch = _slow_modes(
             target, precision[layout[:, 0]], gradients[:, layout], one_tie, pull
@@ -98,7 +89,8 @@ def fit_geometry(
         follow = partial(_following, slopes, few, effects, precision[effects])
         for column in np.flatnonzero(np.isin(scalars, target.shared)):
             drag[:, column] = follow(np.eye(1, len(blocks), scalars[column]))
-        drag[:, len(scalars)] = follow(few * members[0])
+        for block in np.unique(blocks[moving]):
+            drag[:, len(scalars) + block] = follow(few * members[block])
     geometry = Geometry(
         blocks,
         np.column_stack([log_norms.mean(axis=0), widths, members.sum(axis=1)]),
@@ -113,17 +105,42 @@ def fit_geometry(
         drag,
         shear[2],
     )
-    return _whitened(geometry, near, _evenly(typical, most // 8))
+    return _whitened(target, geometry, near, _evenly(typical, most // 8))
 
 
-def _blocks(target: Target) -> np.ndarray:
-    posterior, declared = target.posterior, map(target.posterior.block, target.density.slices)
-    position, *effects = posterior.names(Role.NODE)
-    blocks = np.full(target.density.size, 1 + len(effects))
-    blocks[target.indices(position, *(x.name for x in declared if x.moves))] = 0
-    for number, name in enumerate(effects, 1):
-        blocks[target.indices(name)] = number
-    return blocks
+def _indices(target: Target, wanted: Callable[[Block], bool]) -> np.ndarray:
+    return target.indices(*(x for x in target.density.slices if wanted(target.posterior.block(x))))
+
+
+def _blocks(target: Target) -> tuple[np.ndarray, int]:
+    """A block for each variance of variables by node, and their number, which the scalars get."""
+    blocks, count = np.full(target.density.size, -1), 0
+    for law in (x for x in target.posterior.node_laws if x.name in target.density.slices):
+        sides = np.zeros(target.n, int) if law.sides is None else law.sides
+        blocks[target.indices(law.name).reshape(target.n, -1)] = count + sides[:, None]
+        count += 1 + int(sides.any())
+    blocks[_indices(target, lambda x: x.moves and x.role is not Role.NODE)] = 0
+    return np.where(blocks < 0, count, blocks), count
+
+
+def _precision(target: Target, gradients: np.ndarray) -> tuple[np.ndarray, float]:
+    """Of each entry, and what a node's position has for a single tie."""
+    precision, ties = (
+        np.square(gradients).mean(axis=0) + 1e-12,
+        1 + target.likelihood.network.degrees,
+    )
+    layout = target.nodal[:, : target.dim]
+    by_node = precision[layout].sum(axis=1) / max(target.dim, 1)
+    # A node that is alone now would otherwise move so fast that its next encounter diverges.
+    one_tie = 2 * np.median(by_node / ties)
+    precision[layout] = by_node.clip(min(one_tie, np.median(by_node)))[:, None]
+    # Among many nodes and few points, some gradient is small by chance. Degrees count as 4 points.
+    for column in target.nodal.T:
+        usual = np.median(precision[column] / ties) * ties
+        precision[column] = precision[column].clip(usual * 4 / (4 + len(gradients)))
+    others = _indices(target, lambda x: x.moves and x.role is not Role.NODE)
+    precision[others] = precision[others].max(initial=0)  # Their labels may switch.
+    return precision, one_tie
 
 
 def _shear(target: Target, points: np.ndarray, gradients: np.ndarray, thermal: bool) -> np.ndarray:
@@ -218,13 +235,11 @@ def highest_frequency(geometry: Geometry, density: CDensity, point: np.ndarray) 
     y = from_model(geometry, point, np.zeros(len(geometry.pins)))
     pull, (_, gradient) = np.random.default_rng(0).standard_normal(len(y)), evaluate(y)
     for _ in range(_POWER_ITERATIONS):
-        pull = (
-            gradient - evaluate(y + _SWING * pull / (np.linalg.norm(pull) + 1e-300))[1]
-        ) / _SWING
+        pull = gradient - evaluate(y + pull / (np.linalg.norm(pull) + 1e-300))[1]
     return float(np.linalg.norm(pull) ** 0.5)
 
 
-def _whitened(geometry: Geometry, near: Near, points: np.ndarray) -> Geometry:
+def _whitened(target: Target, geometry: Geometry, near: Near, points: np.ndarray) -> Geometry:
     """With unit curvature among the scalars and the scales, when the nodes' u are held fixed."""
 
     def hessian(x: np.ndarray) -> np.ndarray:
@@ -232,6 +247,10 @@ def _whitened(geometry: Geometry, near: Near, points: np.ndarray) -> Geometry:
         y = from_model(geometry, x, np.zeros(len(geometry.pins)))
         return negative_hessian(evaluate, y, evaluate(y)[1], geometry.shared)
 
-    hessians = list(map(hessian, points))
-    root = inverse_root(np.mean(hessians, axis=0))
+    mean = np.mean(list(map(hessian, points)), axis=0)
+    for name in target.density.slices:  # A spare entry may come to be as stiff as any other.
+        own = np.flatnonzero(np.isin(geometry.shared, target.indices(name)))
+        if target.posterior.block(name).spare and len(own):
+            mean[own, own] = mean[own, own].max()
+    root = inverse_root(mean)
     return geometry._replace(whitening=np.array([root, np.linalg.inv(root)]))

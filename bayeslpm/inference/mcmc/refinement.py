@@ -9,9 +9,7 @@ from bayeslpm.inference.mcmc.escalation import Escalation
 from bayeslpm.inference.mcmc.langevin_warmup import LangevinWarmup
 from bayeslpm.inference.mcmc.rounds import Round
 
-_MOST_VALUES = (
-    60_000_000  # That a chain keeps. Four then hold 1 GB, of which a few copies are made.
-)
+_MOST_VALUES = 60_000_000  # That a chain keeps. Four then hold 1 GB, which is copied a few times.
 _PATIENCE = 3  # A shortfall is about that uncertain.
 
 
@@ -19,9 +17,8 @@ _PATIENCE = 3  # A shortfall is about that uncertain.
 class Refinement(Escalation):
     warmup: LangevinWarmup
 
-    first_draws = (
-        300  # They are nearly independent, and R-hat 1.01 seldom fails by chance at 1,000.
-    )
+    # They are nearly independent, and R-hat 1.01 seldom fails by chance on four times as many.
+    first_draws = 300
 
     @classmethod
     def most_kept(cls, size: int) -> int:

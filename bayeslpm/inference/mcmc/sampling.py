@@ -22,7 +22,7 @@ from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import as_tree
 from bayeslpm.inference.target import Target
 from bayeslpm.inference.trust import verdict
-from bayeslpm.likelihood.tiled_pairs import can_tile
+from bayeslpm.likelihood.sampled_pairs import APPROXIMABLE, can_approximate
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import require_count, require_memory
 from bayeslpm.runtime.progress import progress_bar
@@ -120,9 +120,9 @@ def _finished(
 
 def _refuse_if_too_large(posterior: Posterior, plan: Plan) -> None:
     likelihood, network = posterior.likelihood, posterior.likelihood.network
-    tiled = all(map(can_tile, posterior.likelihoods))
+    tiled = all(map(can_approximate, posterior.likelihoods))
     if network.n_dyads > _MOST_DYADS and not (tiled and plan.method == "langevin"):
-        remedy = 'method="langevin"' if tiled else "a distance link and a family other than Normal"
+        remedy = 'method="langevin"' if tiled else APPROXIMABLE
         raise ValueError(
             f"Sampling that visits every pair takes at most {_MOST_DYADS:,} dyads, and this "
             f"network has {network.n_dyads:,}. Use {remedy}, or find_map()."

@@ -25,7 +25,7 @@ def autocorrelation_times(target: Target, traces: np.ndarray, draws: int) -> np.
 
     def halves(chosen: np.ndarray) -> np.ndarray:
         layouts = traces[:, -2 * length :, target.nodal[chosen, : target.dim]]
-        return layouts.reshape(-1, length, len(chosen), target.dim)
+        return layouts.reshape(2 * len(traces), length, len(chosen), target.dim)
 
     own = halves(nodes)
     shares = []

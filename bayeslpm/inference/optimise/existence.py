@@ -15,7 +15,7 @@ def unbounded_parameters(likelihood: Likelihood) -> list[str]:
     network, family, link = likelihood.network, likelihood.family, likelihood.link
     pairs = np.concatenate([network.edges, network.observed(likelihood.design.probe_pairs())])
     y = likelihood.design.response(pairs)
-    extremes = family.extremes(y)
+    extremes = family.extremes(y, likelihood.design.data_at(pairs))
     if np.ptp(y) == 0 and (extremes.all() or not family.sparse):
         # Equal values are fitted ever better by ever more certain ties, or ever less noise.
         parameters = (link if family.sparse else family).parameters

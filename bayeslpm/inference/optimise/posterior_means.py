@@ -44,7 +44,7 @@ def posterior_means(search: Target, mode: np.ndarray, rng: np.random.Generator) 
     smooth = target.n <= _MOST_NODES_SMOOTHED
     warmup = LangevinWarmup.from_modes(runner, [start], _TUNE, 0.8, rng, smooth=smooth)
     kept = int(np.clip(_MOST_VALUES // target.density.size, _FIRST_DRAWS, _MOST_KEPT))
-    watched = [x for x in names if not posterior.block(x).moves]
+    watched = [x for x in names if not (posterior.block(x).moves or posterior.block(x).spare)]
     length, before = _FIRST_DRAWS, dict.fromkeys(watched, np.array(np.inf))
     while True:
         runner.run(Run(warmup.rungs, length, -(-length // kept)), warmup.chains)

@@ -21,7 +21,7 @@ from bayeslpm.inference.optimise.posterior_means import Means, posterior_means
 from bayeslpm.inference.optimise.tuning import can_tune, laplace_em, tuned
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.target import Target
-from bayeslpm.likelihood.sampled_pairs import can_approximate
+from bayeslpm.likelihood.sampled_pairs import APPROXIMABLE, can_approximate
 from bayeslpm.priors import Values
 from bayeslpm.runtime.limits import require_count, require_memory
 from bayeslpm.runtime.parallel import run_jobs
@@ -59,7 +59,7 @@ def find_mode(
         sampled_search = sampling_pays(posterior)
         approximate = sampled_search and network.n_dyads > LARGEST_EXACT
     if approximate and not approximable:
-        raise ValueError("`approximate` needs a distance link and a family other than Normal.")
+        raise ValueError(f"`approximate` needs {APPROXIMABLE}.")
     size = 800 * network.n_nodes * likelihood.dim + network.n_edges * (400 if approximate else 80)
     require_memory(size, "The point estimate", "Use fewer dimensions or a part of the network.")
     target = Target(posterior, closed=True)
@@ -70,21 +70,16 @@ def find_mode(
     jobs = list(enumerate(rng.spawn(require_count("restarts", restarts))))
     exact = Optimiser(target, target.tables, max_iterations)
     optimiser = SampledOptimiser(target, exact.tables, exact.budget) if sampled_search else exact
+    # Restarts need only be ranked; the best is polished below.
+    rough = replace(optimiser, tolerance=RANKING_TOLERANCE)
     first, means = target.point(target.starts.values(0, rng, start)), None
     scales = "posterior mean" if len(target.hyperparameters) else "fixed"
     if scales != "fixed" and variances == "predictive" and can_tune(target):
         first, scales = tuned(optimiser, first, rng), TUNED
     elif scales != "fixed":
-        brief = replace(
-            optimiser, budget=min(max_iterations, 3 * ROUND), tolerance=RANKING_TOLERANCE
-        )
-        first = (
-            means := posterior_means(
-                target, relaxed(brief, target.values(first)[posterior.law.name], rng), rng
-            )
-        ).point
-    # Restarts need only be ranked; the best is polished below.
-    rough = replace(optimiser, tolerance=RANKING_TOLERANCE)
+        brief = replace(rough, budget=min(max_iterations, 3 * ROUND))
+        mode = relaxed(brief, target.values(first)[posterior.law.name], rng)
+        first = (means := posterior_means(target, mode, rng)).point
     modes = run_jobs(
         partial(rough.restart, first), jobs, executor, threads=target.searches_side_by_side
     )

@@ -129,7 +129,9 @@ def _by_holding_out(
     indices = target.indices(*(x.name for x in variances))
     # EM may have collapsed, and nothing improves near a collapse, so begin well away from one.
     floors = [
-        3 * starts.reach**2 if blocks[x.variance_of or x.name].moves else 1.0 for x in variances
+        3 * starts.reach**2 if blocks[x.variance_of or x.name].moves else 1.0
+        for x in variances
+        for _ in target.indices(x.name)
     ]
     point[indices] = np.maximum(point[indices], np.log(floors))
     best = trial(training.ascend(point, rng).point)

@@ -1,6 +1,7 @@
 """Writes small fits that cover every component, and what each must give when it is loaded.
 
 Run it with a released version installed, naming a new folder: `python write.py format_1`.
+Further arguments choose among the fits.
 Files in existing folders are never written again.
 """
 
@@ -69,6 +70,8 @@ def models():
     yield "custom", "find_map", lpm.Model(network(), family="poisson", **options)
     options = {"link": links.LogisticSquared(), "positions": positions.Gaussian((2.0, 1.0))}
     yield "two_mode", "restricted_mle", lpm.Model(two_mode, **options)
+    if sys.argv[1] != "format_1":
+        yield "two_variances", "find_map", lpm.Model(two_mode, sociality=True)
     yield "foreign", "find_map", lpm.Model(network(), link=links.Logistic(Foreign()))
 
 
@@ -96,7 +99,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", lpm.ConvergenceWarning)
     folder, expected = Path(__file__).parent / sys.argv[1], {}
     folder.mkdir()
-    for name, method, model in models():
+    for name, method, model in (x for x in models() if x[0] in (sys.argv[2:] or x[:1])):
         options = {"draws": 12, "chains": 2, "progressbar": False} if method == "sample" else {}
         fit = getattr(model, method)(**options, random_seed=1)
         fit.save(folder / f"{name}.nc")
