@@ -49,7 +49,7 @@ _VERDICTS = {
         "clustering is overpredicted: try sociality or links.Krein",
     ),
     "reciprocity": (
-        "mutual ties are underpredicted: try reciprocity=True",
+        "mutual ties are underpredicted: try reciprocity=True, on binary ties",
         "mutual ties are overpredicted: try sociality or Sender and Receiver",
     ),
     "components": (

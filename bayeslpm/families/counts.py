@@ -87,6 +87,11 @@ class Binomial(Family):
         return "Binomial(trials by pair)" if self.by_pair else super().__repr__()
 
 
+def _poisson(rng: np.random.Generator, rate: np.ndarray) -> np.ndarray:
+    """A wide prior can give rates past the largest integer, which are held there."""
+    return rng.poisson(np.minimum(rate, 1e18))
+
+
 class Poisson(Family):
     """y ~ Poisson(exp(eta))."""
 
@@ -102,7 +107,7 @@ class Poisson(Family):
         return pt.exp(eta)
 
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:
-        return rng.poisson(mean)
+        return _poisson(rng, mean)
 
     def distribution(self, eta: TensorVariable, values: Values) -> TensorVariable:
         return pm.Poisson.dist(self.mean(eta, values))
@@ -127,7 +132,7 @@ class NegativeBinomial(Poisson):
         return pt.gammaln(y + values["alpha"]) - pt.gammaln(values["alpha"]) - pt.gammaln(y + 1)
 
     def draw(self, rng: np.random.Generator, mean: np.ndarray, values: Values) -> np.ndarray:
-        return rng.poisson(rng.gamma(values["alpha"], mean / values["alpha"]))
+        return _poisson(rng, rng.gamma(values["alpha"], mean / values["alpha"]))
 
     def distribution(self, eta: TensorVariable, values: Values) -> TensorVariable:
         return pm.NegativeBinomial.dist(mu=self.mean(eta, values), alpha=values["alpha"])

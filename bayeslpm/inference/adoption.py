@@ -28,9 +28,9 @@ def adopt_draws(posterior: Posterior, idata: xr.DataTree) -> tuple[xr.DataTree, 
     density = Density(posterior.to_pymc(), compiled=True)
     given = _free_variables(posterior, density, idata["posterior"].to_dataset())
     _check_observations(posterior, idata)
-    first = next(iter(given.values()))
     # After Ctrl-C, nutpie pads the shorter chains with NaN.
-    finished = first.notnull().all(first.dims[2:]).values.cumprod(axis=1).sum(axis=1)
+    whole = np.all([x.notnull().all(x.dims[2:]) for x in given.values()], axis=0)
+    finished = whole.cumprod(axis=1).sum(axis=1)
     chains, length = longest_block(finished.tolist())
     if len(chains) * length < 2:
         raise ValueError(f"`idata` has fewer than two finished draws. {_REMEDY}")

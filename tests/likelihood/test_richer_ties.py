@@ -83,7 +83,7 @@ ADDITIONS = {
     "normal reciprocity": {"reciprocity": True, "family": "normal", "sociality": "shared"},
     "ordinal": {"family": "ordinal", "sociality": "sender", "positions": positions.Mixture()},
     "signed": {"data": signed(), "family": Ordinal(), "dim": 0, "sociality": "receiver"},
-    "extra zeros": {"family": ZeroInflated("negative binomial"), "link": "Bilinear"},
+    "extra zeros": {"family": ZeroInflated("negative binomial"), "link": "logistic squared"},
     "trials": {"family": ZeroInflated(Binomial(TRIALS))},
 }
 

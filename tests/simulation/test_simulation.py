@@ -246,6 +246,7 @@ def test_thinning_under_a_covariate_draws_each_kind_of_pair_at_its_rate(monkeypa
         covariates=[lpm.covariates.Match("team", 1.5)],
     )
     values = {"position": rng.normal(0, 6, (600, 2)), "coefficient": np.array([1.5])}
+    values |= model.posterior.fixed
     monkeypatch.setattr("bayeslpm.simulation.ties.draw_ties", pytest.fail)
     drawn = [draw_network(model.likelihood, values, rng).edges for _ in range(40)]
     same = np.equal.outer(*[np.arange(600) % 3] * 2)
