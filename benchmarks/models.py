@@ -30,9 +30,10 @@ def blank(n):
 def additions(n):
     """Each one's options, and the parameter whose intervals are judged."""
     trials = np.random.default_rng(0).integers(0, 6, (n, n))
-    levels = covariates.Match("team", lpm.Prior("Normal", mu=0, sigma=1), by_level=True)
+    slope = lpm.Prior("Normal", mu=0, sigma=1)
+    levels = covariates.Match("team", slope, by_level=True)
     return {
-        "dim=0": ({"dim": 0, "covariates": [covariates.AbsDiff("age")]}, "coefficient"),
+        "dim=0": ({"dim": 0, "covariates": [covariates.AbsDiff("age", slope)]}, "coefficient"),
         "reciprocity": ({"reciprocity": lpm.Prior("Normal", mu=1, sigma=1)}, "reciprocity"),
         "Normal reciprocity": (
             {"family": families.Normal(1.0), "reciprocity": True},
@@ -54,13 +55,14 @@ def prior_model(n, options):
     return lpm.Model(blank(n), **{"link": link, "positions": law} | options)
 
 
-def calibration(count=20):
+def calibration(count=40):
     """How many 90% intervals cover a value drawn from the prior, on 16 nodes."""
     cases = additions(16)
     for name in selected(cases):
         (options, parameter), covered = cases[name], 0
         prior = prior_model(16, options)
         for seed in range(count):
+            seed += 1000 * list(cases).index(name)
             truth = prior.simulate(random_seed=seed)
             fit = prior.replace(truth.network).sample(250, chains=2, tempering=False, **QUIET)
             draws = fit.draws()[parameter].reshape(500, -1)[:, 0]
@@ -97,9 +99,9 @@ def valued(name, directed, **where):
     return lpm.as_network(edges, directed=directed)
 
 
-def fitted(model):
+def fitted(model, **options):
     start = time.process_time()
-    fit = model.sample(**QUIET)
+    fit = model.sample(**QUIET, **options)
     return fit, {"converged": fit.converged, "CPU s": time.process_time() - start}
 
 
@@ -154,11 +156,12 @@ def reciprocity():
 
 def clusters():
     cases = {
-        "monks": lambda: part("sampson_waves", True),
-        "polbooks": lambda: part("polbooks"),
+        "monks": (lambda: part("sampson_waves", True), {}),
+        "polbooks": (lambda: part("polbooks"), {"draws": 2000}),
     }
     for name in selected(cases):
-        fit, row = fitted(lpm.Model(cases[name](), positions=positions.Mixture()))
+        graph, options = cases[name]
+        fit, row = fitted(lpm.Model(graph(), positions=positions.Mixture()), **options)
         yield {"network": name, **row, "by number": fit.cluster_count().round(3).to_dict()}
 
 

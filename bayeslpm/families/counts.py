@@ -59,9 +59,10 @@ class Binomial(Family):
         return values["trials"] if self.by_pair else self.trials
 
     def log_kernel(self, eta: TensorVariable, y: TensorVariable, values: Values) -> TensorVariable:
-        failures = self._trials(values) - y
-        log_p = -pt.softplus(pt.switch(y, -eta, 0))
-        return y * log_p - failures * pt.softplus(pt.switch(failures, eta, 0))
+        trials, likely = self._trials(values), eta > 0
+        # Each outcome of the less likely kind costs |eta|. With none, eta may be infinite.
+        surprises, size = pt.switch(likely, trials - y, y), pt.switch(likely, eta, -eta)
+        return -surprises * pt.switch(surprises, size, 0) - trials * pt.log1p(pt.exp(-size))
 
     def log_constant(self, y: TensorVariable, values: Values) -> TensorVariable:
         top = self._trials(values) + np.float64(1)

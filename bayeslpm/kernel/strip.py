@@ -5,6 +5,7 @@ It adds some results up along the row, and adds others to a table of outputs, co
 The two tables have the strip's precision; the scalars and the sums are doubles.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -150,6 +151,7 @@ def _emit_loop(
     last = max(stages.values(), default=0) + 1
     rings = {x: cgutils.alloca_once(builder, vector, 2 * block // width) for x in stages}
     totals, product = [accumulator() for _ in results.sums], accumulator()
+    block_odds = cgutils.alloca_once(builder, vector, block // width)
 
     def add_to(target: ir.Value, term: Lanes) -> None:
         builder.store((term + load(target)).value, target, align=4)
@@ -175,6 +177,18 @@ def _emit_loop(
             # Holding the product minus one keeps tiny odds from being rounded away.
             odds = lower(results.odds)
             builder.store((load(product) * (odds + 1) + odds).value, product)
+            builder.store(odds.value, cell(block_odds, 0, builder.sub(column, low)), align=4)
+
+    def subtract_log_odds(length: ir.Value) -> None:
+        """A hub's likely ties can overflow the product, and then each gets its own logarithm."""
+        finite = builder.fcmp_ordered("<", load(product).total(), DOUBLE.scalar(math.inf))
+        with builder.if_else(finite, likely=True) as (at_once, one_by_one):
+            with at_once:
+                add_to(totals[0], -lanes.log1p(load(product)))
+            steps = stride.type(0), length, stride.type(width)
+            with one_by_one, cgutils.for_range_slice(builder, *steps) as (place, _):
+                add_to(totals[0], -lanes.log1p(load(cell(block_odds, 0, place))))
+        builder.store(zeros, product)
 
     def ahead(column: ir.Value, distance: int) -> ir.Value:
         return builder.add(column, stride.type(distance))
@@ -192,8 +206,7 @@ def _emit_loop(
                     run_stage(1, ahead(column, lead), low)
                 run_stage(stage, column, low)
         if results.odds is not None:
-            add_to(totals[0], -lanes.log1p(load(product)))
-            builder.store(zeros, product)
+            subtract_log_odds(builder.sub(high, low))
         if totals and precision is not DOUBLE:  # A whole row would cost the value its digits.
             builder.store(builder.fadd(builder.load(value), load(totals[0]).total()), value)
             builder.store(zeros, totals[0])
