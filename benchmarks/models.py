@@ -30,6 +30,7 @@ def blank(n):
 def additions(n):
     """Each one's options, and the parameter whose intervals are judged."""
     trials = np.random.default_rng(0).integers(0, 6, (n, n))
+    sparse = links.Logistic(lpm.Prior("Normal", mu=-3, sigma=0.5))
     slope = lpm.Prior("Normal", mu=0, sigma=1)
     levels = covariates.Match("team", slope, by_level=True)
     return {
@@ -45,6 +46,7 @@ def additions(n):
         "ZeroInflated": ({"family": families.ZeroInflated("poisson")}, "zero_probability"),
         "trials by pair": ({"family": families.Binomial(trials)}, "intercept"),
         "Offset, levels": ({"covariates": [levels, covariates.Offset(trials / 5)]}, "coefficient"),
+        "dim=0, sparse": ({"dim": 0, "covariates": [levels], "link": sparse}, "coefficient"),
     }
 
 
@@ -84,7 +86,8 @@ def gradient(n=1000):
         plain.set_extra_values({})
         times = [best_time(partial(f, point), 0.05) for f in (ours.c_function(), plain)]
         ns = [1e9 * x / model.network.n_dyads for x in times]
-        yield {"addition": name, "ns a dyad": ns[0], "plain PyMC": ns[1], "ratio": ns[1] / ns[0]}
+        row = {"addition": name, "density": model.network.density, "ns a dyad": ns[0]}
+        yield row | {"plain PyMC": ns[1], "ratio": ns[1] / ns[0]}
 
 
 def table(name):

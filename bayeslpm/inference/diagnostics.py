@@ -20,7 +20,7 @@ MAX_NODE_RHAT = 1.05
 MIN_NODE_ESS = MIN_ESS // 4  # What those limits ask of each of four chains.
 MAX_DIVERGENT_SHARE = 0.001  # So few cannot shift an estimate by its Monte Carlo error.
 FEWEST_DRAWS = 10
-_FEW, REST_OF_MAP = 0.05, "map without the unstable nodes"
+REST_OF_MAP = "map without the unstable nodes"
 _SCREENED_DRAWS = 500  # A chain's. Any quantity near the limits varies more slowly than that.
 # Of more nodes than this, each is screened against some anchors and a few of its own partners.
 _ALL_SCREENED, _SCREENED_PAIRS, _FEWEST_ANCHORS, _PARTNERS = 1000, 200_000, 12, 4
@@ -195,8 +195,8 @@ def diagnose(
     # One wandering node spoils a distance of every other node, but they are not at fault.
     failing = failing[np.argsort(-disagreement[failing])]
     unstable = failing[~(disagreement[failing] < disagreement[failing].max(initial=0) / 3)].tolist()
-    # Each failing pair fails one of its nodes, so if those are few, the others' map holds.
-    if n > _ALL_SCREENED and 0 < len(failing) <= _FEW * n:
+    # Each failing pair fails one of its nodes, so if most pass, their own map holds.
+    if n > _ALL_SCREENED and 0 < len(failing) < n / 2:
         unstable, worst[REST_OF_MAP] = failing.tolist(), 1.0
     if unstable:
         names = [repr(network.nodes[i]) for i in unstable[:8]]

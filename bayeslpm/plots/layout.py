@@ -47,7 +47,10 @@ def positions(
     if edges:
         _draw_edges(ax, network, mean)
     if uncertainty and not fit.is_point_estimate:
-        _draw_regions(ax, draws, mean, colours, fit.model.dim)
+        # Among many nodes, the wide regions of the small components would hide all others.
+        kept = np.flatnonzero((network.components == 0) | (network.n_nodes <= _MOST_REGIONS))
+        shown = np.random.default_rng(0).permutation(kept)[:_MOST_REGIONS]
+        _draw_regions(ax, draws[:, shown], mean[shown], colours[shown], fit.model.dim)
     _draw_nodes(ax, network, mean, colours)
     ax.set(xlabel=names[0], ylabel=names[1], aspect="auto" if fit.model.dim == 1 else "equal")
     if labels is not False:
@@ -164,8 +167,6 @@ def _draw_nodes(
 def _draw_regions(
     ax: Axes, draws: np.ndarray, mean: np.ndarray, colours: np.ndarray, dim: int
 ) -> None:
-    shown = np.random.default_rng(0).permutation(len(mean))[:_MOST_REGIONS]
-    draws, mean, colours = draws[:, shown], mean[shown], colours[shown]
     if dim == 1:
         low, high = np.quantile(draws[..., 0], [0.25, 0.75], axis=0)
         ax.hlines(mean[:, 1], low, high, colors=colours.tolist(), alpha=0.6)
