@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from helpers import attributed
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import bayeslpm as lpm
@@ -29,7 +29,7 @@ def with_attribute(**columns):
     ("build", "message"),
     [
         (lambda: lpm.Model(nx.path_graph(10), 10), "`dim`.*n=10"),
-        (lambda: lpm.Model(KARATE, 0), "`dim`"),
+        (lambda: lpm.Model(KARATE, -1), "`dim`"),
         (lambda: lpm.Model(KARATE, 2.5), "`dim`"),
         (lambda: lpm.Model(nx.empty_graph(1)), "no observed pair"),
         (lambda: lpm.Model(KARATE, family="gamma"), "`family`"),
@@ -131,15 +131,17 @@ def test_covariates_means_and_spreads_match_brute_force():
 
 CHOICES = {
     "data": [
-        attributed(),
-        lpm.as_network(840 * attributed(seed=1).adjacency(), nodes=attributed().attributes),
+        attributed(directed=True),
+        lpm.as_network(840 * attributed(directed=True, seed=1).adjacency(), nodes=attributed().attributes),
     ],
     "dim": [None, 3],
     "link": [None, links.Bilinear(), links.Gaussian(), links.Krein(2, 1), links.Logistic(0.5)],
     "positions": [None, lpm.positions.Mixture(2), lpm.positions.Ball()],
     "family": ["bernoulli", "normal", lpm.families.NegativeBinomial()],
     "covariates": [(), [covariates.Sum("age")], [covariates.Match("team", 1.0)]],
-    "sociality": [False, True, 0.5],
+    "sociality": [False, True, 0.5, "correlated"],
+    "reciprocity": [False, False, True],
+    "by_side": [True, False],
 }
 ARGUMENTS = st.fixed_dictionaries({name: st.sampled_from(x) for name, x in CHOICES.items()})
 
@@ -151,6 +153,8 @@ def test_the_choices_cover_every_argument():
 @pytest.mark.parametrize("name", CHOICES)
 @given(before=ARGUMENTS, after=ARGUMENTS)
 def test_replace_builds_the_model_afresh(name, before, after):
+    for options in (before, before | {name: after[name]}):
+        assume(isinstance(options["family"], str) or not options["reciprocity"])
     replaced, fresh = (
         lpm.Model(**before).replace(**{name: after[name]}),
         lpm.Model(**before | {name: after[name]}),
@@ -190,7 +194,7 @@ def test_what_cannot_fit_is_refused():
         ).network
     )
     with pytest.raises(ValueError, match="find_map"):
-        model.sample()
+        model.sample(method="nuts")
     with pytest.raises(MemoryError, match=r"GB.*fewer `draws`"):
         lpm.Model(KARATE).sample(10**10)
 

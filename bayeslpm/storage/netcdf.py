@@ -78,7 +78,7 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
     # HDF5 crashes the process when one of its writes fails, so it only ever writes to memory.
     tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf")
     with replacing(path) as temporary:
-        temporary.write_bytes(content.getbuffer())
+        temporary.write_bytes(content.getvalue())
 
 
 def _checksums(tree: xr.DataTree) -> dict[str, int]:
