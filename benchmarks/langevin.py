@@ -96,7 +96,7 @@ def compared():
         for name in selected(COMPARED):
             script = f"import langevin; print(langevin.moments({name!r}, draws=500))"
             nuts = json.loads(moments(name, draws=800, method="nuts", tempering=False))
-            ours = json.loads(moments(name))
+            ours = json.loads(moments(name, max_draws=300))
             yield {"network": name, **beside(ours, nuts, in_version(folders["release"], script))}
 
 

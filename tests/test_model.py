@@ -132,7 +132,9 @@ def test_covariates_means_and_spreads_match_brute_force():
 CHOICES = {
     "data": [
         attributed(directed=True),
-        lpm.as_network(840 * attributed(directed=True, seed=1).adjacency(), nodes=attributed().attributes),
+        lpm.as_network(
+            840 * attributed(directed=True, seed=1).adjacency(), nodes=attributed().attributes
+        ),
     ],
     "dim": [None, 3],
     "link": [None, links.Bilinear(), links.Gaussian(), links.Krein(2, 1), links.Logistic(0.5)],
