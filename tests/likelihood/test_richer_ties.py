@@ -308,3 +308,16 @@ def test_the_printed_model_has_a_line_for_each_term():
     assert "         + coefficient[match_team_a] * match_team_a" in lines
     assert {"         + 1 * offset", "         + sender_i + receiver_j"} <= set(lines)
     assert "z_i" not in repr(with_addition("signed"))
+
+
+def test_a_node_is_placed_under_reciprocity_and_correlated_effects():
+    model = lpm.Model(attributed(directed=True), reciprocity=2.0, sociality="correlated")
+    fit = model.find_map(restarts=1, random_seed=1)
+    placed = fit.place([0, 1, 2], incoming=[0, 1], unobserved=[3], random_seed=1)
+    assert np.isfinite(placed.draws).all() and 0 < placed.expected[3] < 1
+
+
+def test_a_rare_level_survives_being_held_out():
+    network = signed().with_edges(signed().edges, np.r_[9, signed().weights[1:]])
+    models = lpm.Model(network, family="ordinal").variants(dim=[0])
+    assert np.isfinite(lpm.compare(models, folds=2, method="map", random_seed=1)["elpd"]).all()
