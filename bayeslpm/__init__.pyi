@@ -15,9 +15,12 @@ from .checks import posterior_predictive_check as posterior_predictive_check
 from .checks import prior_predictive_check as prior_predictive_check
 from .components import parameter as parameter
 from .data.network import Network as Network
+from .data.networks import Networks as Networks
 from .data.reading.convert import ReadingNote as ReadingNote
 from .data.reading.convert import as_network as as_network
 from .data.reading.read import read_network as read_network
+from .data.reading.several import as_networks as as_networks
+from .data.reading.several import read_networks as read_networks
 from .fit import ConvergenceWarning as ConvergenceWarning
 from .fit import Fit as Fit
 from .likelihood import Likelihood as Likelihood

@@ -7,7 +7,7 @@ changes any prediction.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -17,11 +17,22 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from bayeslpm.data.network import Network
+from bayeslpm.data.networks import Member
 from bayeslpm.data.pair_values import pair_values
 from bayeslpm.data.reading.numbers import refuse_mistyped_numbers
 from bayeslpm.priors import Parameter
 
-__all__ = ["AbsDiff", "Covariate", "Dyadic", "Match", "Offset", "Receiver", "Sender", "Sum"]
+__all__ = [
+    "AbsDiff",
+    "Covariate",
+    "Dyadic",
+    "Match",
+    "Offset",
+    "Previous",
+    "Receiver",
+    "Sender",
+    "Sum",
+]
 
 
 @dataclass(frozen=True)
@@ -186,7 +197,8 @@ class Dyadic:
     A matrix is dense or sparse in the order of the nodes, or a labelled DataFrame; a bipartite
     network also takes its first side by its second. A table has `source`, `target` and a column of
     values, which is `name` if there are several; a pair that it does not list has 0. A value may
-    be NaN at a pair that is missing. `prior` and `center` are as in `Covariate`.
+    be NaN at a pair that is missing. For several networks, a dict may give each time or layer its
+    own. `prior` and `center` are as in `Covariate`.
     """
 
     matrix: Any
@@ -199,7 +211,42 @@ class Dyadic:
 
     def entries(self, network: Network) -> Network:
         """The non-zero values, as the weights of a network on the same nodes."""
-        return pair_values(self.matrix, network, self.name, f"The covariate {self.name!r}")
+        matrix, what = self.matrix, f"The covariate {self.name!r}"
+        if isinstance(matrix, Mapping):
+            if not isinstance(network, Member):
+                raise ValueError(
+                    f"{what} is a dict, which is for several networks; pass one entry."
+                )
+            if network.key not in matrix:
+                raise ValueError(f"{what} has no entry for {network.key!r}; it has {list(matrix)}.")
+            matrix = matrix[network.key]
+        return pair_values(matrix, network, self.name, what)
+
+
+@dataclass(frozen=True)
+class Previous:
+    """x_ij = the pair's value in the wave before. `prior` and `center` are as in `Covariate`.
+
+    The first wave then serves only as this covariate, and so does any pair's first value after one
+    that is missing.
+    """
+
+    prior: Parameter | None = None
+    center: bool = field(default=True, kw_only=True, repr=False)
+
+    name: ClassVar[str] = "previous"
+    by_pair: ClassVar[bool] = True
+    saved_as: ClassVar[str] = "fields"
+
+    def entries(self, network: Network) -> Network:
+        if not isinstance(network, Member) or (before := network.before) is None:
+            raise ValueError("Previous() needs at least two networks over time; see as_networks.")
+        values = np.append(before.weights, np.full(len(before.missing), np.nan))
+        bare = Network(before.nodes, before.edges[:0], values[:0])
+        return bare.with_edges(np.concatenate([before.edges, before.missing]), values)
+
+
+type AnyCovariate = Covariate | Dyadic | Previous
 
 
 def Offset(x: Any, name: str = "offset") -> Covariate | Dyadic:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +15,15 @@ import xarray as xr
 
 from bayeslpm.components import Role
 from bayeslpm.data.network import Network, Pairs
+from bayeslpm.data.networks import Networks
 from bayeslpm.inference.curvature import laplace_sd
 from bayeslpm.inference.optimise.search import TUNED
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import stacked, unaligned, with_fixed
+from bayeslpm.inference.several import SeveralPosterior
 from bayeslpm.inference.summary import describe_fit, summarise
 from bayeslpm.likelihood.evaluator import Evaluator
-from bayeslpm.predict import averages, dyads, ranking
+from bayeslpm.predict import averages, dyads, nodes, ranking
 from bayeslpm.predict.placement import DRAWS, Newcomer, Placement, Ties
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import require_count, require_memory
@@ -99,6 +101,10 @@ class Fit:
         return self.model.network
 
     @property
+    def networks(self) -> Networks | None:
+        return self.model.networks
+
+    @property
     def _posterior(self) -> Posterior:
         radius = self.diagnostics.get("radius")
         return self.model.posterior if radius is None else self.model.posterior.restricted(radius)
@@ -115,9 +121,9 @@ class Fit:
 
     @property
     def positions(self) -> pd.DataFrame:
-        """Each node's position, by label: the mean of its aligned draws."""
+        """Each node's position, by label or, if nodes move, by (time, label): its draws' mean."""
         mean = self.idata["posterior"]["position"].values.mean(axis=(0, 1), dtype=float)
-        return pd.DataFrame(mean, self.network.index, [f"z{k + 1}" for k in range(mean.shape[1])])
+        return nodes.position_table(self._posterior, mean)
 
     @property
     def nodes(self) -> pd.DataFrame:
@@ -127,18 +133,23 @@ class Fit:
         ties: its draws lie far out on every side, and their mean says little. A network in
         several pieces gets each node's `component`, numbered from the largest.
         """
-        table, posterior = self.positions, self.idata["posterior"]
-        if self.model.dim and not self.is_point_estimate:
-            draws, mean = stacked(posterior)["position"], table.to_numpy()
-            table["sd"] = np.sqrt(np.mean(sum((x - mean) ** 2 for x in draws), axis=1) / len(draws))
-            table["r_hat"] = np.array(self.diagnostics["node_rhat"], dtype=float)
-            table["unstable"] = np.isin(np.arange(len(table)), self.diagnostics["unstable"])
-        table["degree"], table["isolate"] = self.network.degrees, self.network.degrees == 0
-        if self.network.components.any():
-            table["component"] = self.network.components
-        for name in self.model.likelihood.effects:
-            table[name] = posterior[name].values.mean(axis=(0, 1), dtype=float)
-        return table.assign(**self._posterior.law.node_columns(self._own_frame))
+        own_frame = partial(self.some_draws, aligned=False)
+        return nodes.node_table(
+            self._posterior, self.idata["posterior"], self.diagnostics, own_frame
+        )
+
+    def movement(self, ci_prob: float = 0.9) -> pd.DataFrame:
+        """How far each node moved since the wave before, by (time, node).
+
+        Returns the mean `distance`, its `sd`, and the `lower` and `upper` ends of its interval. A
+        node that the data say little about moves as far as the prior expects, but in no particular
+        direction: `net`, the length of its mean step, shows the movement that there is evidence of.
+        """
+        if self._posterior.law.frames == 1:
+            raise ValueError("Movement needs two waves or more, with Autoregressive positions.")
+        if not 0 < ci_prob < 1:
+            raise ValueError(f"`ci_prob` must lie between 0 and 1; got {ci_prob}.")
+        return nodes.movement_table(self._posterior, self.some_draws()["position"], ci_prob)
 
     def summary(self, **options: Any) -> pd.DataFrame:
         """The parameters: ArviZ's summary with its `options`, or a point estimate's values.
@@ -158,36 +169,46 @@ class Fit:
             table = table.assign(estimate=values.mask(tuned), tuned=values.where(tuned))
         return table
 
-    def evaluator(self, at_most: int | None = None) -> Evaluator:
+    def evaluator(self, at_most: int | None = None, at: Hashable = None) -> Evaluator:
         """Gives the predictor, the mean or the log probability of pairs, under each draw."""
-        return Evaluator(self.model.likelihood, self.draws(at_most))
+        posterior = self.model.posterior
+        if isinstance(posterior, SeveralPosterior) and at is not None and posterior.is_later(at):
+            return Evaluator(*posterior.forecast(at, self.draws(at_most, aligned=False)))
+        return Evaluator(*posterior.paired(self.draws(at_most))[posterior.number(at)])
 
     def some_draws(self, *, aligned: bool = True) -> dict[str, np.ndarray]:
         """Up to 1,000 `draws`, and fewer of a large network."""
-        count = _MOST_VALUES // (self.network.n_nodes * max(self.model.dim, 1))
-        return self.draws(int(np.clip(count, 100, 1000)), aligned=aligned)
+        return self.draws(self.affordable_draws, aligned=aligned)
+
+    @property
+    def affordable_draws(self) -> int:
+        values = self.network.n_nodes * self.model.positions.frames * max(self.model.dim, 1)
+        return int(np.clip(_MOST_VALUES // values, 100, 1000))
 
     @interruptible()
-    def predict(self, pairs: Pairs) -> np.ndarray:
+    def predict(self, pairs: Pairs, at: Hashable = None) -> np.ndarray:
         """The probability of a tie at each pair of labels, averaged over draws.
 
         For families other than Bernoulli, it is the expected value. Under `reciprocity`, a missing
         tie whose reverse was observed is predicted given that. It is NaN where a covariate is.
+
+        Of several networks, `at` names the time or the layer. A later time, or "next", is a
+        forecast of the wave after the last, in which the nodes keep their last attributes.
         """
         located = self.network.locate_pairs(pairs)
-        return averages.expected_values(self.evaluator(), located)
+        return averages.expected_values(self.evaluator(at=at), located)
 
     @interruptible()
     def top_ties(
-        self, k: int = 10, node: Hashable | None = None, *, draws: int = 200
+        self, k: int = 10, node: Hashable | None = None, *, draws: int = 200, at: Hashable = None
     ) -> pd.DataFrame:
-        """The `k` likeliest pairs that have no observed tie, overall or at one node.
+        """The `k` likeliest pairs that have no observed tie, overall or at one node; `at` a time or layer.
 
         A point estimate puts alike nodes on one spot, which makes their ties equally likely. Such
         pairs are ranked by their shared partners (the Adamic-Adar index), and then by degree.
         """
         located = None if node is None else self.network.locate([node])[0]
-        pairs, values = ranking.likeliest(self.evaluator(draws), require_count("k", k), located)
+        pairs, values = ranking.likeliest(self.evaluator(draws, at), require_count("k", k), located)
         table = pd.DataFrame(self.network.label_pairs(pairs), columns=["source", "target"])
         return table.assign(expected=values)
 
@@ -207,6 +228,8 @@ class Fit:
         so for ties towards it. Every other pair counts as absent unless it is in `unobserved`.
         """
         self.require_estimates("Placing a node")
+        if self.networks:
+            raise ValueError("Placing a node is for one network; add it to the data, and refit.")
         newcomer = Newcomer(
             self._posterior,
             ties,
@@ -218,12 +241,9 @@ class Fit:
         rng = np.random.default_rng(random_seed)
         return newcomer.place(self.draws(DRAWS, aligned=False), motion, rng)
 
-    def _own_frame(self) -> dict[str, np.ndarray]:
-        return self.some_draws(aligned=False)
-
     def memberships(self) -> pd.DataFrame:
         """The probability that each node belongs to each cluster."""
-        draws = self._own_frame()
+        draws = self.some_draws(aligned=False)
         mean = sum(self._posterior.law.memberships(draws)) / len(draws[self._posterior.law.name])
         return pd.DataFrame(mean, self.network.index).rename_axis(columns="cluster")
 
@@ -234,7 +254,7 @@ class Fit:
         law, rng = self._posterior.law, np.random.default_rng(0)
         counts = [
             len(np.unique((x.cumsum(axis=1)[:, :-1] < rng.random((len(x), 1))).sum(axis=1)))
-            for x in law.memberships(self._own_frame())
+            for x in law.memberships(self.some_draws(aligned=False))
             for _ in range(4)  # Labels are drawn a few times, as they add noise of their own.
         ]
         shares = np.bincount(counts)[1:] / len(counts)
@@ -246,7 +266,9 @@ class Fit:
         """The probability that two nodes share a cluster, as an n × n table."""
         index = self.network.index
         require_memory(24 * len(index) ** 2, "The co-clustering table", "Use memberships().")
-        joined = np.hstack(memberships := list(self._posterior.law.memberships(self._own_frame())))
+        joined = np.hstack(
+            memberships := list(self._posterior.law.memberships(self.some_draws(aligned=False)))
+        )
         shared = joined @ joined.T / len(memberships)
         np.fill_diagonal(shared, 1)
         return pd.DataFrame(shared, index, index)
@@ -268,9 +290,10 @@ class Fit:
     def pointwise_log_likelihood(self) -> xr.DataTree:
         """A copy of `idata` with the log-likelihood of each observed dyad, for `arviz.loo`.
 
-        The dimension `dyad` has its two labels as the coordinates `source` and `target`.
+        The dimension `dyad` has its two labels as the coordinates `source` and `target`, and
+        its `time` or `layer` as `network`.
         """
-        return dyads.with_log_likelihood(self.idata, self.model.likelihood, self.draws())
+        return dyads.with_log_likelihood(self.idata, self.model.posterior, self.draws())
 
     @interruptible()
     def posterior_predictive(self, *, random_seed: Seed = None) -> xr.DataTree:
@@ -279,20 +302,33 @@ class Fit:
         The dimension `dyad` is as in `pointwise_log_likelihood`.
         """
         rng = np.random.default_rng(random_seed)
-        return dyads.with_replicates(self.idata, self.model.likelihood, self.draws(), rng)
+        return dyads.with_replicates(self.idata, self.model.posterior, self.draws(), rng)
 
-    def to_networkx(self) -> nx.Graph:
-        """The network, with the columns of `nodes` as node attributes.
+    def to_networkx(self, at: Hashable = None) -> nx.Graph:
+        """The network, or the one `at` a time or layer, with the columns of `nodes` as node attributes.
 
         A column whose name the network's own attributes have gets the prefix `fit_`.
         """
-        graph, taken = self.network.to_networkx(), set(self.network.attributes)
-        for name, column in self.nodes.items():
+        network, table = self.network_at(at), self.nodes_at(at)
+        graph, taken = network.to_networkx(), set(network.attributes)
+        for name, column in table.items():
             while name in taken:
                 name = f"fit_{name}"
             for label, value in zip(self.network.nodes, column.tolist(), strict=True):
                 graph.nodes[label][name] = value
         return graph
+
+    def network_at(self, at: Hashable = None) -> Network:
+        """The network at a time or in a layer. By default, several are pooled."""
+        posterior = self.model.posterior
+        return self.network if at is None else posterior.likelihoods[posterior.number(at)].network
+
+    def nodes_at(self, at: Hashable = None) -> pd.DataFrame:
+        """`nodes` with one row for each, at a time if they move."""
+        if self.model.positions.frames == 1:
+            return self.nodes
+        start, index = self.model.posterior.number(at) * self.network.n_nodes, self.network.index
+        return self.nodes.iloc[start : start + len(index)].set_axis(index)
 
     def plot(self, **options: Any) -> Axes:
         """Draw the positions; `options` are those of `plots.positions`."""

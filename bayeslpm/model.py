@@ -18,6 +18,7 @@ import xarray as xr
 
 from bayeslpm import positions as laws
 from bayeslpm.data.network import Network
+from bayeslpm.data.networks import TIME, Networks
 from bayeslpm.families import Family
 from bayeslpm.fit import ConvergenceWarning, Fit
 from bayeslpm.inference.adoption import adopt_draws
@@ -27,6 +28,7 @@ from bayeslpm.inference.optimise.existence import unbounded_parameters
 from bayeslpm.inference.optimise.search import Search, find_mode
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import as_json, as_tree, tidy
+from bayeslpm.inference.several import SeveralPosterior, likelihoods_of
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.likelihood.likelihood import Terms
 from bayeslpm.links import Link
@@ -35,7 +37,7 @@ from bayeslpm.positions.exchangeable import Nowhere
 from bayeslpm.priors import Parameter, is_fixed
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.parallel import Seed, using_cores
-from bayeslpm.simulation import Simulation, draw_network
+from bayeslpm.simulation import SimulatedNetworks, Simulation
 
 # For callers that report on convergence themselves. Warning filters are not safe among threads.
 QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
@@ -51,10 +53,10 @@ class Model:
 
     Parameters
     ----------
-    data : A `Network`, or whatever `as_network` takes.
+    data : A `Network`, or whatever `as_network` takes; or `Networks`, over time or in layers.
     dim : The dimension of the positions: 2, unless the link has its own. With 0 there are none.
     link : From `links`, or its name. The default is `Logistic()`.
-    positions : From `positions`. The default is `Gaussian()`.
+    positions : From `positions`. The default is `Gaussian()`, or `Autoregressive()` over time.
     family : From `families`, or its name.
     covariates : From `covariates`, or your own `terms.Term`.
     sociality : Whether each node has a random effect (two, if directed). A number or a `Prior`
@@ -63,9 +65,12 @@ class Model:
     reciprocity : Whether the two ties of a directed pair depend on each other. A number or a
         `Prior` sets the parameter.
     by_side : Whether each side of a bipartite network has its own variances.
+    intercept_sd : How far the intercepts of several networks differ. With 0 they are equal.
+    distance_weight : What each layer after the first multiplies distances by.
     """
 
     posterior: Posterior
+    networks: Networks | None
     _given: dict[str, Any]
 
     def __init__(
@@ -80,8 +85,14 @@ class Model:
         sociality: bool | str | Parameter = False,
         reciprocity: bool | Parameter = False,
         by_side: bool = True,
+        intercept_sd: Parameter | None = None,
+        distance_weight: Parameter | None = None,
     ) -> None:
-        law = laws.Gaussian() if positions is None else positions
+        networks = data if isinstance(data, Networks) else None
+        timed = networks is not None and networks.kind == TIME
+        law = (
+            (laws.Autoregressive if timed else laws.Gaussian)() if positions is None else positions
+        )
         if not isinstance(law, PositionLaw):
             raise TypeError(f"`positions` must be a law such as positions.Gaussian(); got {law!r}.")
         given: dict[str, Any] = {
@@ -93,15 +104,28 @@ class Model:
             "reciprocity": reciprocity,
             "by_side": by_side,
         }
-        likelihood = Likelihood(data, **given)
-        _check_dim(likelihood.dim, likelihood.network)
-        law = law if likelihood.dim else Nowhere()
-        law.check_dim(likelihood.dim)
-        side = likelihood.network.side if by_side else None
-        posterior = Posterior(
-            (likelihood,), law.with_defaults(likelihood.position_scale).for_nodes(side)
+        priors = {"intercept_sd": intercept_sd, "distance_weight": distance_weight}
+        priors = {name: x for name, x in priors.items() if x is not None}
+        if unused := [x for x in priors if not networks or (timed and x == "distance_weight")]:
+            raise ValueError(
+                f"`{unused[0]}` is for several networks that differ in it; leave it out."
+            )
+        likelihoods = (
+            likelihoods_of(networks, **given) if networks else (Likelihood(data, **given),)
         )
-        vars(self).update(posterior=posterior, _given=given | {"positions": positions})
+        first = likelihoods[0]
+        _check_dim(first.dim, first.network.n_nodes, sum(x.network.n_dyads for x in likelihoods))
+        law = (law if first.dim else Nowhere()).with_defaults(first.position_scale)
+        law = law.for_times(networks.times[-len(likelihoods) :] if networks and timed else None)
+        law.check_dim(first.dim)
+        law = law.for_nodes(first.network.side if by_side else None)
+        posterior = (
+            SeveralPosterior.of(likelihoods, law, networks, **priors)
+            if networks
+            else Posterior(likelihoods, law)
+        )
+        given |= {"positions": positions} | priors
+        vars(self).update(posterior=posterior, networks=networks, _given=given)
 
     @property
     def covariates(self) -> Terms:
@@ -113,7 +137,12 @@ class Model:
 
     @property
     def network(self) -> Network:
-        return self.likelihood.network
+        """Of several networks, those that are modelled, pooled."""
+        return self.posterior.network
+
+    @property
+    def data(self) -> Network | Networks:
+        return self.networks or self.network
 
     @property
     def dim(self) -> int:
@@ -139,7 +168,7 @@ class Model:
     def is_plain(self) -> bool:
         """Whether the model is the theory's: undirected, binary, fully observed, positions only."""
         complete = self.network.triangular and not len(self.network.missing)
-        extras = self.covariates or self.sociality
+        extras = self.covariates or self.sociality or self.networks
         return complete and self.family.logistic and self.dim > 0 and not extras
 
     @property
@@ -149,7 +178,7 @@ class Model:
 
     def replace(self, data: Any = None, **options: Any) -> Model:
         """The model built afresh with other data, or with some arguments changed."""
-        return Model(self.network if data is None else data, **self.options | options)
+        return Model(self.data if data is None else data, **self.options | options)
 
     def variants(self, **choices: Iterable[Any]) -> dict[str, Model]:
         """A named model for each combination of choices, ready for `compare`.
@@ -183,6 +212,10 @@ class Model:
         >>> round(model.log_likelihood(np.zeros((4, 1)), intercept=0), 4)  # 6 log 0.5
         -4.1589
         """
+        if self.networks:
+            raise ValueError(
+                "For several networks, use to_pymc() or fit.pointwise_log_likelihood()."
+            )
         return self.likelihood.value(self._layout(position, "position"), **parameters)
 
     def _layout(self, position: Any, name: str) -> np.ndarray:
@@ -196,14 +229,16 @@ class Model:
         return layout
 
     @interruptible()
-    def simulate(self, *, random_seed: Seed = None) -> Simulation:
-        """A network on the same nodes, with every parameter drawn from its prior."""
+    def simulate(self, *, random_seed: Seed = None) -> Simulation | SimulatedNetworks:
+        """A network on the same nodes, or several, with every parameter drawn from its prior."""
         rng = np.random.default_rng(random_seed)
         values = dict(self.posterior.draw_prior(rng))
-        network, times = (
-            draw_network(self.likelihood, values, rng),
-            np.arange(self.network.n_nodes) + 1.0,
-        )
+        drawn = list(self.posterior.draw_networks(values, rng))
+        if self.networks:
+            given = list(self.networks.values())[: -len(drawn)]
+            networks = self.networks.with_networks(given + drawn)
+            return SimulatedNetworks(networks, values.pop("position"), values)
+        (network,), times = drawn, np.arange(self.network.n_nodes) + 1.0
         arrivals = Arrivals(times, values.pop("position"), times)
         return Simulation(network, arrivals, values, times[-1], self.link, self.positions, False)
 
@@ -255,6 +290,8 @@ class Model:
         `radius`, a position law with fixed parameters supplies G(n). Where the likelihood has no
         maximum, as on an empty network, the fit is not converged and says why.
         """
+        if self.networks:
+            raise ValueError("The restricted MLE is for one network; use find_map() for several.")
         radius = self.positions.bound(self.network.n_nodes, self.dim) if radius is None else radius
         if not is_fixed(radius):
             raise ValueError(f"`radius` must be a positive number; got {radius!r}.")
@@ -321,7 +358,7 @@ class Model:
             between modes. By default, only after a round that fails without it.
         executor : Runs the chains, with the same result.
         """
-        method = choose_method(method, self.network.n_nodes)
+        method = choose_method(method, self.posterior)
         self._require_unknowns()
         plan = Plan(method, draws, tune, chains, max_draws, target_accept, tempering)
         rng = np.random.default_rng(random_seed)
@@ -345,16 +382,15 @@ class Model:
         return Fit(self, tree)
 
     def __repr__(self) -> str:
-        return describe(self.posterior)
+        return describe(self.posterior, self.data)
 
 
-def _check_dim(dim: int, network: Network) -> None:
-    n = network.n_nodes
+def _check_dim(dim: int, n: int, n_dyads: int) -> None:
     if dim >= n:
         raise ValueError(f"`dim` must be below the number of nodes, n={n}; got dim={dim}.")
-    if n * dim > network.n_dyads:
+    if n * dim > n_dyads:
         warnings.warn(
-            f"dim={dim} gives {n * dim} coordinates for {network.n_dyads} dyads, so the prior will "
+            f"dim={dim} gives {n * dim} coordinates for {n_dyads} dyads, so the prior will "
             "decide most of them. Use a smaller `dim`.",
             stacklevel=3,
         )

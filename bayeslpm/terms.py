@@ -60,6 +60,10 @@ class Term(Component):
         """The most that the term adds to any pair's eta, beyond what `by_end` gives."""
         return np.inf if self.by_end(values) is None else 0.0
 
+    def typical_value(self, values: Values) -> float:
+        """What the term adds to an average pair's eta, beyond what `by_end` gives."""
+        return 0.0
+
     def start(self, network: Network, scale: Scale, rng: np.random.Generator) -> dict[str, Any]:
         """Where a search begins. Other variables begin at the centres of their priors."""
         return {

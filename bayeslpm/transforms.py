@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
+from scipy.fft import dct
 
 # Where a start that lies outside an open region is put.
 _JUST_INSIDE = 1 - 1e-9
@@ -31,6 +33,37 @@ class Standardised(Transform):
 
     def unfold(self, unit: TensorVariable) -> TensorVariable:
         return unit
+
+
+def cosines(count: int) -> np.ndarray:
+    """Orthogonal cosines as (time, frequency), each of mean square one. The first is constant."""
+    return np.sqrt(count) * dct(np.eye(count), axis=0, norm="ortho").T
+
+
+class Frequencies(Transform):
+    """A (time, node, dim) array as its mean over time, and then its cosines by frequency.
+
+    Paths that persist are nearly independent in these, and so are those that the data pin down.
+    """
+
+    name = "frequencies"
+    ndim_supp = 3
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def _along_time(self, matrix: np.ndarray, x: TensorVariable) -> TensorVariable:
+        product = pt.dot(matrix, x.reshape((self.count, -1))).reshape(x.shape)
+        return pt.specify_shape(product, x.type.shape)
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return self._along_time(cosines(self.count).T / self.count, value)
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return self._along_time(cosines(self.count), value)
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return value.size * np.log(self.count) / 2
 
 
 class Region(Standardised):

@@ -116,6 +116,10 @@ class Network:
         return self.side is not None
 
     @property
+    def kind(self) -> str:
+        return "bipartite" if self.bipartite else "directed" if self.directed else "undirected"
+
+    @property
     def triangular(self) -> bool:
         """Whether the dyads are the pairs i < j."""
         return not (self.directed or self.bipartite)
@@ -301,9 +305,8 @@ class Network:
         return graph
 
     def __repr__(self) -> str:
-        kind = "bipartite" if self.bipartite else "directed" if self.directed else "undirected"
         missing = f", {len(self.missing):,} missing pairs" if len(self.missing) else ""
-        head = f"Network: {kind}, {self.n_nodes:,} nodes, {self.n_edges:,} edges{missing}"
+        head = f"Network: {self.kind}, {self.n_nodes:,} nodes, {self.n_edges:,} edges{missing}"
         return "\n  ".join([head, *self.notes])
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayeslpm.data.networks import TIME
 from bayeslpm.inference.density import Density
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import as_tree, judge, longest_block, stacked, tidy, unaligned
@@ -69,14 +70,15 @@ def _free_variables(posterior: Posterior, density: Density, group: xr.Dataset) -
         if set(group[dim].values.tolist()) != set(wanted):
             raise ValueError(f"`idata` has other labels along `{dim}` than this model. {_REMEDY}")
     free = group.sel(labels)[list(density.slices)]
-    return free.transpose("chain", "draw", ..., "dim", missing_dims="ignore")
+    return free.transpose("chain", "draw", TIME, ..., "dim", missing_dims="ignore")
 
 
 def _check_observations(posterior: Posterior, idata: xr.DataTree) -> None:
-    if "observed_data" in idata.children and "ties" in idata["observed_data"]:
-        likelihood = posterior.likelihood
-        observed = likelihood.design.response(likelihood.network.observed_dyads())
-        if not np.array_equal(idata["observed_data"]["ties"], observed):
+    given = idata["observed_data"] if "observed_data" in idata.children else {}
+    for name, likelihood in zip(posterior.observed_names, posterior.likelihoods, strict=True):
+        if name in given and not np.array_equal(
+            given[name], likelihood.design.response(likelihood.network.observed_dyads())
+        ):
             raise ValueError(f"`idata` was fitted to other ties than this model's. {_REMEDY}")
 
 

@@ -19,13 +19,19 @@ _UNFELT, _TRIED_POINTS = 0.002, 6
 def node_precision(target: Target, point: np.ndarray, tables: Tables | None = None) -> np.ndarray:
     """The (node, feature) precision of each nodal value, with all others held fixed."""
     values, dim = target.values(point), target.dim
-    parts = zip(target.posterior.likelihoods, tables or target.tables, strict=True)
-    information = (
-        sum(x.information(values, table) for x, table in parts)
-        * target.density.units[target.nodal] ** 2
-    )
+    posterior, total = target.posterior, np.zeros((target.n, dim + target.effects.shape[1]))
+    parts = posterior.paired(values), posterior.weights(values), tables or target.tables
+    for (likelihood, own), weight, table in zip(*parts, strict=True):
+        total += (
+            likelihood.information(own, table)
+            * np.r_[[weight**2] * dim, [1] * target.effects.shape[1]]
+        )
+    # Every cosine has mean square one, so it gathers about the information of all waves.
+    information = np.hstack([*[total[:, :dim]] * (posterior.law.frames - 1), total])
+    information *= target.density.units[target.nodal] ** 2
     # Averaging over coordinates makes it the same in every frame.
-    information[:, :dim] = information[:, :dim].sum(axis=1, keepdims=True) / max(dim, 1)
+    width = target.paths[0].size
+    information[:, :width] = information[:, :dim].sum(axis=1, keepdims=True) / max(dim, 1)
     if (law := target.posterior.law).bounded:
         information[:, :dim] *= values[law.name].var() / (target.layout(point).var() + 1e-12)
     return information + prior_precision(target, point)
@@ -42,6 +48,8 @@ def prior_precision(target: Target, point: np.ndarray) -> np.ndarray:
 def laplace_sd(posterior: Posterior, values: Values, sampled: bool) -> np.ndarray:
     """Each node's standard deviation a coordinate, were everything else known."""
     law, position = posterior.law, values[posterior.law.name]
+    if law.frames > 1:
+        raise ValueError("The uncertainty of positions that move needs model.sample().")
     log_density, step = law.log_density(values, position.shape), 1e-3 * position.std()
     around = [
         log_density(position + x) + log_density(position - x)
@@ -51,11 +59,14 @@ def laplace_sd(posterior: Posterior, values: Values, sampled: bool) -> np.ndarra
         precision = (2 * log_density(position) - np.mean(around, axis=0)) / step**2
     # Where the law is flat or hollow, its overall spread stands in.
     precision = np.where(np.isfinite(precision) & (precision > 0), precision, 1 / position.var())
-    for likelihood in posterior.likelihoods:
+    parts = zip(posterior.paired(values), posterior.weights(values), strict=True)
+    for (likelihood, own), weight in parts:
         table = likelihood.table
         if sampled:
-            table = SampledPairs(likelihood, table).table(values, np.random.default_rng(0))
-        precision += likelihood.information(values, table)[:, : likelihood.dim].mean(axis=1)
+            table = SampledPairs(likelihood, table).table(own, np.random.default_rng(0))
+        precision += weight**2 * likelihood.information(own, table)[:, : likelihood.dim].mean(
+            axis=1
+        )
     return precision**-0.5
 
 

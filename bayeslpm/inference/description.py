@@ -1,13 +1,16 @@
 """A model in words: its equation, every prior, and how the data were read."""
 
+from bayeslpm.data.network import Network
+from bayeslpm.data.networks import Networks
 from bayeslpm.inference.posterior import Posterior
+from bayeslpm.inference.several import SeveralPosterior
 from bayeslpm.links import INTERCEPT
 from bayeslpm.priors import is_fixed, show
 
 
-def describe(posterior: Posterior) -> str:
+def describe(posterior: Posterior, data: Network | Networks) -> str:
     likelihood, dim = posterior.likelihood, posterior.space.dim
-    link, family, network = likelihood.link, likelihood.family, likelihood.network
+    link, family = likelihood.link, likelihood.family
     priors = posterior.parameters
     priors |= {f"coefficient[{name}]": x for name, x in likelihood.coefficients.items()}
     where = {INTERCEPT: ", at the covariates' means"} if likelihood.regression.anchors.any() else {}
@@ -18,6 +21,7 @@ def describe(posterior: Posterior) -> str:
         f"y_ij ~ {family.equation}",
         f"eta_ij = {first}",
         *(f"       + {x}" for x in terms),
+        *(posterior.differences.sentences if isinstance(posterior, SeveralPosterior) else ()),
         *[f"link: {link!r}"] * (INTERCEPT not in priors),
         *[f"z_i ~ {posterior.law!r}, in {dim} dimension{'s' * (dim > 1)}"] * (dim > 0),
         *(f"{law.name}_i ~ {law!r}" for law in likelihood.node_laws),
@@ -26,7 +30,10 @@ def describe(posterior: Posterior) -> str:
             for name, x in priors.items()
         ),
     ]
-    read = repr(network)
-    if (family.response(network.weights) != network.weights).any():
+    read = repr(data)
+    if any(
+        (family.response(x.network.weights) != x.network.weights).any()
+        for x in posterior.likelihoods
+    ):
         read += "\n  Every positive weight is read as a tie."
     return "\n  ".join(lines) + f"\n{read}"

@@ -1,28 +1,30 @@
 """Likelihoods and a position law, as a PyMC model and as a list of declared variables."""
 
+from collections.abc import Hashable, Iterable, Iterator
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
 
 from bayeslpm.components import Block, Role
-from bayeslpm.data.network import Network
+from bayeslpm.data.network import Network, label_index
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.positions import Ball, PositionLaw
 from bayeslpm.positions.node_law import NodeLaw
 from bayeslpm.positions.sides import SIDES
-from bayeslpm.priors import CONSTANT_INPUTS, INTERPRETED, Parameter, is_fixed, typical
+from bayeslpm.priors import CONSTANT_INPUTS, INTERPRETED, Parameter, Values, is_fixed, typical
 from bayeslpm.runtime.precision import double_precision
+from bayeslpm.simulation import draw_network
 from bayeslpm.spaces import Space
 
 
-def node_coordinate(network: Network) -> list[int] | list[str]:
+def coordinate(labels: Iterable[Hashable]) -> list[int] | list[str]:
     """Labels as nutpie and netCDF can hold them: all integers or all distinct strings."""
-    nodes: list = list(network.nodes)
-    if network.index.dtype.kind == "i" or all(isinstance(label, str) for label in nodes):
+    nodes: list = list(labels)
+    if label_index(nodes).dtype.kind == "i" or all(isinstance(label, str) for label in nodes):
         return nodes
     for text in (str, repr):
         if len(set(names := list(map(text, nodes)))) == len(nodes):
@@ -32,7 +34,7 @@ def node_coordinate(network: Network) -> list[int] | list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """The `likelihoods` share their nodes, their space and their variables by node.
+    """The `likelihoods` share their nodes, their formula and their priors. Here there is one.
 
     With `flat`, their own parameters keep their support but lose their priors.
     """
@@ -43,8 +45,43 @@ class Posterior:
 
     @property
     def likelihood(self) -> Likelihood:
-        """The first, whose network suggests where to start and which nodes might jump."""
         return self.likelihoods[0]
+
+    @property
+    def network(self) -> Network:
+        """The ties that suggest where to start, and which nodes might jump."""
+        return self.likelihood.network
+
+    @property
+    def sites(self) -> Network:
+        """A network with a node for each position."""
+        return self.network
+
+    @property
+    def n_dyads(self) -> int:
+        return sum(x.network.n_dyads for x in self.likelihoods)
+
+    @property
+    def observed_names(self) -> list[str]:
+        count = len(self.likelihoods)
+        return [f"ties_{k}" for k in range(count)] if count > 1 else ["ties"]
+
+    def number(self, at: Hashable) -> int:
+        """The likelihood of a time or a layer."""
+        if at is not None:
+            raise ValueError("`at` is for several networks, and this fit has one; leave it out.")
+        return 0
+
+    def local(self, values: Values) -> list[Values]:
+        """What each likelihood reads of the model's values, or of its draws."""
+        return [values]
+
+    def weights(self, values: Values) -> list[Any]:
+        """What each likelihood multiplies the positions by."""
+        return [1.0] * len(self.likelihoods)
+
+    def paired(self, values: Values) -> list[tuple[Likelihood, Values]]:
+        return list(zip(self.likelihoods, self.local(values), strict=True))
 
     @property
     def space(self) -> Space:
@@ -53,6 +90,10 @@ class Posterior:
     @property
     def shape(self) -> tuple[int, int]:
         return self.likelihood.network.n_nodes, self.space.dim
+
+    def shape_of(self, law: NodeLaw) -> tuple[int, ...]:
+        sizes = dict(zip(("node", "dim"), self.shape, strict=True))
+        return tuple(sizes.get(x, self.law.frames) for x in law.dims)
 
     @property
     def node_laws(self) -> list[NodeLaw]:
@@ -65,7 +106,7 @@ class Posterior:
         likelihood = self.likelihood
         blocks = self.law.blocks(likelihood.position_scale)
         blocks += [x for law in likelihood.node_laws for x in law.blocks(likelihood.scale)]
-        blocks += [x for own in self.likelihoods for x in own.blocks]
+        blocks += likelihood.blocks
         return {block.name: block for block in blocks}
 
     def block(self, name: str) -> Block:
@@ -78,21 +119,23 @@ class Posterior:
     @property
     def labels(self) -> dict[str, list]:
         """The coordinates of the dimensions that are not just numbered."""
-        covariates = {f"covariate{x.suffix}": x.covariate_names for x in self.likelihoods}
-        own = {k + x.suffix: y for x in self.likelihoods for k, y in x.family.labels.items()}
-        return {"node": node_coordinate(self.likelihood.network), "side": SIDES} | covariates | own
+        own = {"covariate": self.likelihood.covariate_names} | self.likelihood.family.labels
+        return {"node": coordinate(self.likelihood.network.nodes), "side": SIDES} | own
 
     @property
     def parameters(self) -> dict[str, Parameter]:
         """Every parameter's number or prior, by name."""
-        own = {k + x.suffix: prior for x in self.likelihoods for k, prior in x.parameters.items()}
-        return own | {k: prior for law in self.node_laws for k, prior in law.parameters.items()}
+        laws = {k: prior for law in self.node_laws for k, prior in law.parameters.items()}
+        return self.likelihood.parameters | laws
 
     @property
+    def sizes(self) -> dict[str, int]:
+        """The length of each of the likelihoods' parameters that is a vector."""
+        return {name: size for name, size in self.likelihood.sizes.items() if size}
+
+    @cached_property
     def fixed(self) -> dict[str, np.ndarray]:
-        sizes = {
-            k + x.suffix: size for x in self.likelihoods for k, size in x.sizes.items() if size
-        }
+        sizes = self.sizes
         values = {name: typical(x) for name, x in self.parameters.items() if is_fixed(x)}
         return {name: np.broadcast_to(x, sizes.get(name, x.shape)) for name, x in values.items()}
 
@@ -106,33 +149,49 @@ class Posterior:
         context.run(CONSTANT_INPUTS.set, not fused)
         return context.run(self._build, fused, closed)
 
+    @property
+    def _coords(self) -> dict[str, Any]:
+        return {"node": self.labels["node"], "dim": range(self.space.dim)}
+
+    def _variables(self, by_node: Values) -> dict[str, Any]:
+        """Add the likelihoods' variables to the current model. Gives those that `local` reads."""
+        self.likelihood.variables({x: by_node[x] for x in self.likelihood.effects}, may_create=True)
+        return {}
+
     def _build(self, fused: bool, closed: bool) -> pm.Model:
-        coords = {"node": self.labels["node"], "dim": range(self.space.dim)}
-        with pm.Model(coords=coords, model=None) as model:
-            by_node = {x.name: x.create(self.shape[: len(x.dims)], closed) for x in self.node_laws}
+        with pm.Model(coords=self._coords, model=None) as model:
+            by_node = {x.name: x.create(self.shape_of(x), closed) for x in self.node_laws}
             earlier = len(model.free_RVs)
-            for likelihood in self.likelihoods:
+            parts = self.paired(by_node | self._variables(by_node))
+            for name, (likelihood, given) in zip(self.observed_names, parts, strict=True):
+                given = {x: given[x] for x in (*by_node, *likelihood.parameters) if x in given}
                 if fused:
-                    pm.Potential(f"ties{likelihood.suffix}", likelihood(**by_node))
+                    pm.Potential(name, likelihood(**given))
                 else:
-                    likelihood.observe(f"ties{likelihood.suffix}", **by_node)
+                    likelihood.observe(name, **given)
             if self.flat and (variables := model.free_RVs[earlier:]):
                 pm.Potential("without_priors", -sum(pm.logp(x, x).sum() for x in variables))
         return model
+
+    def draw_networks(self, values: Values, rng: np.random.Generator) -> Iterator[Network]:
+        """One for each likelihood, with the same pairs missing."""
+        yield draw_network(self.likelihood, values, rng)
 
     @double_precision
     def draw_prior(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Every variable, drawn from its prior."""
         (n, dim), values = self.shape, self.fixed | self.law.draw_values(rng, self.shape)
-        positions = self.law.arrive(rng, 0.0, n, dim, values).positions
-        # The order of arrival is unknown.
-        values[self.law.name] = rng.permutation(positions) if self.law.sides is None else positions
+        if self.law.frames > 1:
+            positions = self.law.draw(rng, self.shape_of(self.law), values)
+        else:  # The order of arrival is unknown.
+            positions = self.law.arrive(rng, 0.0, n, dim, values).positions
+            positions = rng.permutation(positions) if self.law.sides is None else positions
+        values[self.law.name] = positions
         for law in self.likelihood.node_laws:
             values |= law.draw_values(rng, (n,))
             values[law.name] = law.draw(rng, (n,), values)
-        with pm.Model(model=None) as model:
-            for likelihood in self.likelihoods:
-                likelihood.variables({x: values[x] for x in likelihood.effects}, may_create=True)
+        with pm.Model(coords=self._coords, model=None) as model:
+            self._variables(values)
         variables = model.free_RVs + model.deterministics
         drawn = pm.draw(variables, random_seed=rng, mode=INTERPRETED) if variables else []
         return values | {variable.name: x for variable, x in zip(variables, drawn, strict=True)}

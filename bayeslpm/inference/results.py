@@ -18,7 +18,7 @@ _MOTION_DIMS = {"matrix": ("model_dim", "dim"), "shift": ("dim",)}
 
 def tidy(posterior: Posterior, draws: Values) -> dict[str, np.ndarray]:
     """The model's (draw, ...) values, relabelled. Vectors of likelihoods come after the rest."""
-    last = {x.name for likelihood in posterior.likelihoods for x in likelihood.blocks if x.dims}
+    last = {x.name for x in posterior.likelihood.blocks if x.dims}
     shown = dict(sorted(draws.items(), key=lambda item: item[0] in last))
     relabelled = posterior.law.relabel(with_fixed(posterior, shown))
     return shown | {name: x for name, x in relabelled.items() if name in shown}
@@ -33,6 +33,12 @@ def with_fixed(posterior: Posterior, draws: Values) -> dict[str, np.ndarray]:
 
 def by_chain(draws: Values, chains: int) -> dict[str, np.ndarray]:
     return {name: x.reshape(chains, len(x) // chains, *x.shape[1:]) for name, x in draws.items()}
+
+
+def by_site(position: np.ndarray, leading: int = 1) -> np.ndarray:
+    """Positions with one axis, after the `leading` ones, for every node at every time."""
+    count = int(np.prod(position.shape[leading:-1]))
+    return position.reshape(*position.shape[:leading], count, position.shape[-1])
 
 
 def stacked(group: xr.DataTree | xr.Dataset, at_most: int | None = None) -> dict[str, np.ndarray]:
@@ -62,8 +68,8 @@ def judge(
     posterior: Posterior, draws: Values, logp: np.ndarray, chains: int, divergent_share: float
 ) -> Diagnosis:
     """The verdict on every variable. `draws` are tidy, and run through each chain in turn."""
-    position = by_chain(draws, chains)[posterior.law.name]
-    described = posterior.likelihood.network, position, posterior.space, logp.reshape(chains, -1)
+    position = by_site(by_chain(draws, chains)[posterior.law.name], 2)
+    described = posterior.sites, position, posterior.space, logp.reshape(chains, -1)
     return diagnose(*described, *invariants(posterior, draws, chains), divergent_share)
 
 
@@ -107,7 +113,7 @@ def as_tree(posterior: Posterior, draws: Values, chains: int, statistics: Values
     position, dim, labels = draws[posterior.law.name], posterior.space.dim, posterior.labels
     motion = Motion(np.eye(dim)[None], np.zeros((1, dim)))
     if len(position) > 1:
-        motion = posterior.space.align(position)
+        motion = posterior.space.align(by_site(position))
         draws = {name: motion(x) if posterior.block(name).moves else x for name, x in draws.items()}
 
     def group(variables: Values, dims: dict[str, tuple[str, ...]]) -> xr.Dataset:

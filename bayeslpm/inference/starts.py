@@ -52,8 +52,7 @@ class Starts:
         """Natural values for the variables of the model, around `layout` if there is one."""
         layout = self.layout(attempt, rng) if layout is None else layout
         values = self.typical | self.posterior.law.start(layout, rng)
-        for likelihood in self.posterior.likelihoods:
-            values |= likelihood.start(self.network, rng)
+        values |= self.posterior.likelihood.start(self.network, rng)
         return values | self.posterior.fixed
 
     def regroup(self, layout: np.ndarray) -> np.ndarray:

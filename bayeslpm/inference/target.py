@@ -23,13 +23,17 @@ _LARGEST_COMPILED = 3_000_000
 
 
 class Target:
-    """The vector's indices are `nodal`, as (node, feature), `hyperparameters`, or `shared`."""
+    """The vector's indices are `nodal`, as (node, feature), `hyperparameters`, or `shared`.
+
+    A node's features are its `paths`, as (node, frame, dim), and then its `effects`. Where nodes
+    move, the first frame is their mean position, and the others are their cosines over time.
+    """
 
     def __init__(self, posterior: Posterior, closed: bool) -> None:
         self.posterior, self.likelihood, self.closed = posterior, posterior.likelihood, closed
         (self.n, self.dim), model = posterior.shape, posterior.to_pymc(closed=closed)
         self.tables = [likelihood.table for likelihood in posterior.likelihoods]
-        self.n_dyads = sum(likelihood.network.n_dyads for likelihood in posterior.likelihoods)
+        self.n_dyads = posterior.n_dyads
         units = {name: block.unit for name, block in posterior.blocks.items()}
         self.density = density = Density(model, self.n_dyads <= _LARGEST_COMPILED, units)
         self.prior = density.varied(tables=list(map(without_pairs, self.tables)))
@@ -38,8 +42,12 @@ class Target:
         declared = [model[x] for x in posterior.names(Role.HYPERPARAMETER) if x in density.slices]
         above = {variable.name for variable in ancestors(declared)}
         self.hyperparameter_names = [name for name in density.slices if name in above]
-        columns = [self.indices(x).reshape(self.n, -1) for x in nodal if x in density.slices]
-        self.nodal = np.column_stack([np.zeros((self.n, 0), np.int64), *columns])
+        self.network, law = posterior.network, posterior.law
+        paths = self.indices(*[law.name] * bool(self.dim)).reshape(law.frames, self.n, self.dim)
+        self.paths = np.ascontiguousarray(paths.swapaxes(0, 1))
+        effects = self.likelihood.effects
+        self.effects = self.indices(*effects).reshape(len(effects), self.n).T
+        self.nodal = np.hstack([*paths, self.effects])
         self.hyperparameters = self.indices(*self.hyperparameter_names)
         self.shared = self.indices(
             *(x for x in density.slices if x not in above and x not in nodal)
@@ -72,7 +80,7 @@ class Target:
     @property
     def gradient_cost(self) -> int:
         """In dyads, with what the prior and the change of variables cost."""
-        return self.n_dyads + 60 * self.n + 2000
+        return self.n_dyads + (60 * self.n + 2000) * len(self.tables)
 
     @property
     def kernel_dominates(self) -> bool:
@@ -86,7 +94,7 @@ class Target:
 
     @cached_property
     def starts(self) -> Starts:
-        return Starts(self.posterior, self.likelihood.network)
+        return Starts(self.posterior, self.network)
 
     @cached_property
     def smooth_patterns(self) -> np.ndarray:

@@ -49,17 +49,20 @@ def _listed(names: list[str], conjunction: str) -> str:
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
-def typical_pairs(posterior: Posterior) -> np.ndarray:
-    """Some ties, and about as many other pairs."""
-    likelihood, rng = posterior.likelihood, np.random.default_rng(0)
-    kinds = likelihood.network.edges, likelihood.design.probe_pairs()
-    return np.concatenate([rng.permutation(x)[:_PAIRS] for x in kinds])
+def typical_pairs(posterior: Posterior) -> list[np.ndarray]:
+    """Some ties and about as many other pairs, in each network."""
+    rng, count = np.random.default_rng(0), -(-_PAIRS // len(posterior.likelihoods))
+    kinds = [(x.network.edges, x.design.probe_pairs()) for x in posterior.likelihoods]
+    return [np.concatenate([rng.permutation(x)[:count] for x in both]) for both in kinds]
 
 
 def _predictions(posterior: Posterior, draws: Values) -> np.ndarray:
     """Expected values by (draw, pair), in the data's unit or, if that is larger, their own."""
-    likelihood = posterior.likelihood
-    means = Evaluator(likelihood, draws)("mean", typical_pairs(posterior))
+    likelihood, parts = (
+        posterior.likelihood,
+        zip(posterior.paired(draws), typical_pairs(posterior), strict=True),
+    )
+    means = np.hstack([Evaluator(*own)("mean", pairs) for own, pairs in parts])
     return means / np.maximum(
         likelihood.scale.unit, np.abs(means.mean(axis=0)) * likelihood.family.sparse
     )

@@ -13,7 +13,7 @@ from numba import carray, types
 from bayeslpm.kernel.pointers import call, pointer
 from bayeslpm.runtime.compiling import c_function, inlined
 
-COPY, ADD, MULTIPLY, DIVIDE, SWITCH, CALL, PAIRS = range(7)
+COPY, ADD, MULTIPLY, DIVIDE, SWITCH, CALL, PAIRS, ADD_PRODUCT = range(8)
 # Size, point, gradient, value, data. Zero is success, and 4 a bad point.
 C_SIGNATURE = types.int64(types.uint64, *[types.CPointer(types.float64)] * 3, types.voidptr)
 
@@ -35,6 +35,11 @@ def _loop(
                 first if code == COPY else first + other if code == ADD else first * other
             )
         return
+    if code == ADD_PRODUCT and steps[0] == steps[1] == 1 and steps[2] == 0:
+        scalar = x[b]
+        for k in range(u(n)):
+            x[u(out) + k] += x[u(a) + k] * scalar
+        return
     if code == ADD and steps[0] == steps[1] == 0 and out == a:  # Four sums run side by side.
         s0 = s1 = s2 = s3 = 0.0
         for _ in range(n // 4):
@@ -53,6 +58,8 @@ def _loop(
             first /= second
         elif code == SWITCH:
             first = second if first else x[u(c)]
+        elif code == ADD_PRODUCT:
+            first = x[u(out)] + first * second
         elif code == CALL:
             first = call(0.0, address, (first, second, x[u(c)]))
         x[u(out)] = first

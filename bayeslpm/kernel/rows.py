@@ -56,6 +56,19 @@ def whole_rows(table: PairTable, strips: list[int]) -> Rows:
     )
 
 
+def side_by_side(parts: list[Rows]) -> Rows:
+    """Several networks' rows as one, in which node i of part k has the number k · n + i."""
+    width = -(-(parts[0].slots.max() + 1) // WIDEST) * WIDEST + PADDING
+    firsts = np.cumsum([0, *(len(x.entries) for x in parts)])
+    return Rows(
+        np.concatenate([*(x.starts[:-1] + firsts[k] for k, x in enumerate(parts)), firsts[-1:]]),
+        np.concatenate([x.entries + k * width for k, x in enumerate(parts)]),
+        np.concatenate([x.values for x in parts], axis=2),
+        np.concatenate([x.slots + k * width for k, x in enumerate(parts)]),
+        np.concatenate([x.spans + k * width * np.array([0, 1, 1]) for k, x in enumerate(parts)]),
+    )
+
+
 def work_table(rows: Rows, n_features: int, single: bool) -> np.ndarray:
     directions, per_tie, _ = rows.values.shape
     shape = n_features + directions * per_tie, rows.slots.max() + 1 + PADDING

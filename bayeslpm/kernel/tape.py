@@ -21,10 +21,20 @@ from pytensor.graph.traversal import toposort
 from pytensor.link.numba.dispatch.basic import numba_funcify
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, elemwise, subtensor
+from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from bayeslpm.kernel.caching import compile_once, graph_key
-from bayeslpm.kernel.interpreter import ADD, CALL, COPY, DIVIDE, MULTIPLY, PAIRS, SWITCH
+from bayeslpm.kernel.interpreter import (
+    ADD,
+    ADD_PRODUCT,
+    CALL,
+    COPY,
+    DIVIDE,
+    MULTIPLY,
+    PAIRS,
+    SWITCH,
+)
 
 # Operations that only choose elements of their first input, and can return a view of it.
 _VIEWS = (elemwise.DimShuffle, subtensor.Subtensor, Reshape, basic.Split)
@@ -177,6 +187,8 @@ class Tape:
             return [self._elementwise(op.scalar_op, inputs, node)]
         if isinstance(op, elemwise.CAReduce):
             return [self._reduce(op, first)]
+        if isinstance(op, Dot):
+            return [self._product(*map(self.load, inputs))]
         if isinstance(op, basic.MakeVector | basic.Join):
             return [self._join(node, inputs)]
         if isinstance(op, subtensor.IncSubtensor) and not any(
@@ -271,6 +283,13 @@ class Tape:
             address = _scalar_function(ps.minimum if start > 0 else ps.maximum, 2)
             self.emit(CALL, total, total, value, address=address)
         return Registers.of(total.indices.squeeze(tuple(axes)))
+
+    def _product(self, left: Registers, right: Registers) -> Registers:
+        """Of two matrices. It is quickest where the second has long rows."""
+        total = self.copy(np.zeros((left.shape[0], right.shape[1])))
+        views = total.indices[:, None], right.indices[None], left.indices[..., None]
+        self.emit(ADD_PRODUCT, *map(Registers.of, views))
+        return total
 
     def _join(self, node: Apply, inputs: list[Any]) -> Registers:
         """The operation itself, run on labels, says where each input goes."""

@@ -1,9 +1,9 @@
 """`Likelihood`: the distribution of a network's dyads, given positions and parameters."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,9 @@ from pytensor.tensor import TensorVariable
 
 from bayeslpm import families, links
 from bayeslpm.components import Block, Scale
-from bayeslpm.covariates import Covariate, Dyadic
+from bayeslpm.covariates import AnyCovariate, Covariate, Dyadic, Previous
 from bayeslpm.data.network import Network
+from bayeslpm.data.networks import stacked
 from bayeslpm.data.reading.convert import as_network
 from bayeslpm.effects import node_effects
 from bayeslpm.kernel.loops import PairTable, map_pairs, sum_pairs
@@ -42,7 +43,7 @@ from bayeslpm.spaces import NoSpace
 from bayeslpm.terms import Term
 
 type Arrays = tuple[np.ndarray, np.ndarray]
-type Terms = Sequence[Covariate | Dyadic | Term]
+type Terms = Sequence[AnyCovariate | Term]
 
 # Keeps the derivative of a distance finite, and zero, where two points coincide.
 NO_SOFTENING = 1e-200
@@ -62,7 +63,7 @@ class Likelihood:
 
     With `sociality=True`, pass `sociality` (or `sender` and `receiver`, if directed). With
     covariates, you may pass the vector `coefficient`, in the order of `covariate_names`.
-    `suffix` ends the names of the variables that it makes.
+    `others` are further networks on the same nodes that share its default priors; see `on`.
     """
 
     @double_precision
@@ -77,27 +78,31 @@ class Likelihood:
         sociality: bool | str | Parameter = False,
         reciprocity: bool | Parameter = False,
         by_side: bool = True,
-        suffix: str = "",
+        others: Sequence[Network] = (),
     ) -> None:
         link = links.as_link(link)
-        if odd := [x for x in covariates if not isinstance(x, Covariate | Dyadic | Term)]:
+        if odd := [
+            x for x in covariates if not isinstance(x, Covariate | Dyadic | Previous | Term)
+        ]:
             raise TypeError(f"{odd[0]!r} is not a covariate, such as Match('group').")
         self.network = network = as_network(data)
-        if network.n_dyads < 1:
+        networks = [network, *others]
+        if (whole := stacked(networks)).n_dyads < 1:
             raise ValueError("The network has no observed pair of nodes, so nothing to model.")
-        self.dim, self.suffix = link.resolve_dim(dim), suffix
+        self.dim = link.resolve_dim(dim)
         self.space = link.space(self.dim) if self.dim else NoSpace(0)
-        family = families.as_family(family).for_network(network)
+        family = families.as_family(family).for_network(whole)
         if reciprocity:
             by_default = isinstance(reciprocity, bool | np.bool_)
             family = family.with_reciprocity(None if by_default else reciprocity)
-        family.check(network)
-        self.scale = scale = family.scale(network)
+        for each in networks:
+            family.check(each)
+        self.scale = scale = family.scale(whole)
         self.position_scale = Scale(unit=scale.unit ** (1 / link.degree))
         self.link, self.family = link.with_defaults(scale), family.with_defaults(scale)
         self.link.check()
         self.regression = Regression(
-            [x for x in covariates if not isinstance(x, Term)], network, link, scale
+            [x for x in covariates if not isinstance(x, Term)], networks, link, scale
         )
         self.covariate_names, self.coefficients = self.regression.names, self.regression.priors
         own_terms = [x.with_defaults(scale) for x in covariates if isinstance(x, Term)]
@@ -126,23 +131,25 @@ class Likelihood:
             raise ValueError("On an undirected network, a term must treat both nodes alike.")
         if self.coefficients:
             has_constant = self.regression.is_centred or self.link.has_free_intercept
-            self.regression.refuse_collinear(
-                self.covariate_values(self.design.probe_pairs()), has_constant
-            )
+            likelihoods = [self, *map(self.on, others)]
+            columns = [x.covariate_values(x.design.probe_pairs()) for x in likelihoods]
+            self.regression.refuse_collinear(np.hstack(columns), has_constant)
+
+    def on(self, network: Network) -> Self:
+        """The same formula and priors, for another network on the same nodes."""
+        other = copy.copy(self)
+        vars(other).pop("table", None)
+        other.network, other.design = (
+            network,
+            Design(network, self.family, self.terms, self.dim > 0),
+        )
+        return other
 
     @property
     def blocks(self) -> list[Block]:
-        """The variables that are this likelihood's alone, under their names in a model."""
+        """Its variables that are not by node."""
         parts = [*self._parts, *[self.regression] * bool(self.coefficients)]
-        return [
-            replace(
-                x,
-                name=x.name + self.suffix,
-                dims=tuple(_suffixed(x.name, d, self.suffix) for d in x.dims),
-            )
-            for part in parts
-            for x in part.blocks(self.scale)
-        ]
+        return [x for part in parts for x in part.blocks(self.scale)]
 
     @cached_property
     def table(self) -> PairTable:
@@ -171,8 +178,7 @@ class Likelihood:
         values |= {name: slopes[k] for name, k in regression.parts.items()}
         if regression.anchors.any():
             values[links.INTERCEPT] = values[links.INTERCEPT] - slopes @ regression.anchors
-        starts = {name + self.suffix: x for name, x in values.items()}
-        return starts | {
+        return values | {
             k: x for term in self.terms for k, x in term.start(network, self.scale, rng).items()
         }
 
@@ -199,7 +205,7 @@ class Likelihood:
             raise TypeError(f"Pass a value for {', '.join(sorted(lacking))}.")
         free = {name for name, x in sources.items() if not all(map(is_fixed, x))}
         make, regression, values = (
-            Variables(self, self.regression, self.suffix),
+            Variables(self.formula, self.regression),
             self.regression,
             {},
         )
@@ -300,9 +306,7 @@ class Likelihood:
         position, attributes = draws["position"][:, nodes], self.design.attributes[nodes]
         attributes = np.broadcast_to(attributes, (len(position), *attributes.shape))
         effects = [draws[name][:, nodes, None] for name in self.effects]
-        values = {
-            name: draws.get(name + self.suffix, self.parameters.get(name)) for name in self.sizes
-        }
+        values = {name: draws.get(name, self.parameters.get(name)) for name in self.sizes}
         if self.regression.has_offset:
             values[OFFSET] = -values[COEFFICIENT] @ self.regression.origins
         columns = [np.full(len(position), NO_SOFTENING)]
@@ -323,9 +327,8 @@ class Likelihood:
         return (sum(x[0] for x in parts), sum(x[1] for x in parts)) if parts else None  # type: ignore[return-value]
 
     def mean_covariate_effect(self, point: Values) -> float:
-        """What the covariates add to the eta of an average pair."""
-        offsets = self.regression.means - self.regression.origins
-        return float(point[COEFFICIENT] @ offsets) if self.coefficients else 0.0
+        """What the covariates and constants add to the eta of an average pair."""
+        return sum(term.typical_value(point) for term in self.terms)
 
     def pointwise(
         self,
@@ -363,7 +366,3 @@ class Likelihood:
             [self.position_scale.unit, self.scale.unit], [self.dim, len(self.effects)]
         )
         return np.fmin(np.nan_to_num(by_node[:, : len(units)]).clip(0), 1e12 / units**2)
-
-
-def _suffixed(name: str, dim: str, suffix: str) -> str:
-    return dim.replace(name, name + suffix) if dim.startswith(name) else dim + suffix

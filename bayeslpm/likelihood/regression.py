@@ -13,8 +13,9 @@ from pytensor.tensor import TensorVariable
 from scipy.stats import rankdata
 
 from bayeslpm.components import Block, Scale
-from bayeslpm.covariates import Covariate, Dyadic, Match
+from bayeslpm.covariates import AnyCovariate, Covariate, Dyadic, Match
 from bayeslpm.data.network import Network
+from bayeslpm.data.networks import Member, stacked
 from bayeslpm.links import Link
 from bayeslpm.priors import INTERPRETED, Parameter, Prior, Values, is_fixed, show
 from bayeslpm.terms import Node, Term, new_value
@@ -33,22 +34,35 @@ class Regression(Term):
     A link's default priors hold for a pair whose covariates are at their means. If its intercept
     adds to eta, that only moves the intercept's prior, by -coefficient · `anchors`. Under other
     links the covariates are measured from `origins`, by adding `OFFSET` to eta. An intercept that
-    the user gave is eta at zero.
+    the user gave is eta at zero. Means and spreads are taken over all of the `networks`.
     """
 
     def __init__(
-        self, covariates: Sequence[Covariate | Dyadic], network: Network, link: Link, scale: Scale
+        self,
+        covariates: Sequence[AnyCovariate],
+        networks: Sequence[Network],
+        link: Link,
+        scale: Scale,
     ) -> None:
         by_node = cast(list[Covariate], [c for c in covariates if not c.by_pair])
         by_pair = cast(list[Dyadic], [c for c in covariates if c.by_pair])
-        self._by_node = [(name, x, c) for c in by_node for name, x in c.columns(network).items()]
-        self._by_pair = [(c.name, c.entries(network), c) for c in by_pair]
+        everyone = stacked(networks) if by_node else networks[0]
+        self._by_node = [
+            (name, x.reshape(len(networks), -1), c)
+            for c in by_node
+            for name, x in c.columns(everyone).items()
+        ]
+        self._by_pair = [(c.name, {x: c.entries(x) for x in networks}, c) for c in by_pair]
         self.names = [name for name, *_ in self._by_node + self._by_pair]
         self.covariates = [c for *_, c in self._by_node + self._by_pair]
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
             raise ValueError(f"The covariate {repeated[0]!r} appears twice; drop or rename one.")
-        tables = [_attribute_table(network, c.combine, x) for _, x, c in self._by_node]
-        tables += [_dyadic_table(network, entries) for _, entries, _ in self._by_pair]
+        parts = [
+            list(map(_attribute_table, networks, [c.combine] * len(x), x))
+            for _, x, c in self._by_node
+        ]
+        parts += [list(map(_dyadic_table, x, x.values())) for _, x, _ in self._by_pair]
+        tables = [(np.hstack([x for x, _ in own]), np.hstack([x for _, x in own])) for own in parts]
         for name, (x, _) in zip(self.names, tables, strict=True):
             if not np.abs(x).max() < 1e100:
                 raise ValueError(
@@ -95,7 +109,8 @@ class Regression(Term):
         return [*parts, Block(COEFFICIENT, dims=("covariate",))]
 
     def node_data(self, network: Network) -> dict[str, np.ndarray]:
-        return {f"covariate {name}": x for name, x, _ in self._by_node}
+        number = network.number if isinstance(network, Member) else 0
+        return {f"covariate {name}": x[number] for name, x, _ in self._by_node}
 
     def new_node_data(self, network: Network, attributes: Mapping[Hashable, Any]) -> list[float]:
         """Coded as the fitted nodes' columns are."""
@@ -119,7 +134,10 @@ class Regression(Term):
         return [encoded[name][-1] for name, *_ in self._by_node]
 
     def pair_data(self, network: Network) -> dict[str, Network]:
-        return {f"covariate {name}": entries for name, entries, _ in self._by_pair}
+        return {
+            f"covariate {name}": known.get(network) or c.entries(network)
+            for name, known, c in self._by_pair
+        }
 
     def columns(self, first: Node, second: Node, values: Values) -> list[TensorVariable]:
         """x_ij for each covariate."""
@@ -131,6 +149,9 @@ class Regression(Term):
     def eta(self, first: Node, second: Node, values: Values) -> TensorVariable:
         terms = map(pt.mul, values[COEFFICIENT], self.columns(first, second, values))
         return reduce(add, [*terms, *([values[OFFSET]] if self.has_offset else [])])
+
+    def typical_value(self, values: Values) -> float:
+        return float(values[COEFFICIENT] @ (self.means - self.origins))
 
     def upper_bound(self, values: Values) -> float:
         if self._ranges is None:

@@ -21,15 +21,15 @@ _MADE: WeakKeyDictionary[pm.Model, dict[tuple[object, str], TensorVariable]] = W
 class Variables:
     """Calls of one likelihood share its variables. Another's get numbers, as in `intercept_2`."""
 
-    def __init__(self, owner: object, regression: Regression, suffix: str) -> None:
-        self._owner, self._regression, self._suffix = owner, regression, suffix
+    def __init__(self, owner: object, regression: Regression) -> None:
+        self._owner, self._regression = owner, regression
 
     def _once(self, name: str, make: Callable[[str], TensorVariable]) -> TensorVariable:
         model = pm.modelcontext(None)
         made = _MADE.setdefault(model, {})
         if (self._owner, name) not in made:
             taken = {variable.name for variable in made.values()}
-            names = (name + self._suffix + f"_{k}" * (k > 1) for k in count(1))
+            names = (name + f"_{k}" * (k > 1) for k in count(1))
             unused = next(x for x in names if model.name_for(x) not in taken)
             if model.name_for(unused) in model.named_vars:
                 raise ValueError(

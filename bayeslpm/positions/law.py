@@ -49,6 +49,19 @@ class PositionLaw(NodeLaw):
     def for_nodes(self, side: np.ndarray | None) -> PositionLaw:
         return self
 
+    def for_times(self, times: np.ndarray | None) -> PositionLaw:
+        """The law as it is fitted to waves at these `times`, or to networks that are not waves."""
+        return self
+
+    @property
+    def frames(self) -> int:
+        """How many positions a node has. With several, they are the first axis."""
+        return 1
+
+    def later(self, draws: Values, time: float, rng: np.random.Generator) -> np.ndarray:
+        """(draw, node, dim) positions at a time after the last wave."""
+        return draws[self.name]
+
     def check_dim(self, dim: int) -> None:
         """Refuse a dimension in which the law does not exist."""
 

@@ -3,24 +3,35 @@
 import numpy as np
 import xarray as xr
 
-from bayeslpm.inference.posterior import node_coordinate
+from bayeslpm.inference.posterior import Posterior
+from bayeslpm.inference.several import SeveralPosterior
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.priors import Values
 from bayeslpm.runtime.limits import require_memory
 from bayeslpm.simulation.ties import draw_ties
 
 
-def with_log_likelihood(idata: xr.DataTree, likelihood: Likelihood, draws: Values) -> xr.DataTree:
-    pairs = _observed_dyads(likelihood, draws, "A log-likelihood", "Use `compare`.")
-    y = likelihood.design.response(pairs)
-    values = likelihood.pointwise("log_probability", likelihood.arrays(draws), pairs, y)
-    return _with_group(idata, likelihood, pairs, "log_likelihood", values)
+def with_log_likelihood(idata: xr.DataTree, posterior: Posterior, draws: Values) -> xr.DataTree:
+    dyads = _observed_dyads(posterior, draws, "A log-likelihood", "Use `compare`.")
+    values = [
+        x.pointwise("log_probability", x.arrays(own), pairs, x.design.response(pairs))
+        for (x, own), pairs in zip(posterior.paired(draws), dyads, strict=True)
+    ]
+    return _with_group(idata, posterior, dyads, "log_likelihood", values)
 
 
 def with_replicates(
-    idata: xr.DataTree, likelihood: Likelihood, draws: Values, rng: np.random.Generator
+    idata: xr.DataTree, posterior: Posterior, draws: Values, rng: np.random.Generator
 ) -> xr.DataTree:
-    pairs = _observed_dyads(likelihood, draws, "A replicate", "Use `posterior_predictive_check`.")
+    dyads = _observed_dyads(posterior, draws, "A replicate", "Use `posterior_predictive_check`.")
+    parts = zip(posterior.paired(draws), dyads, strict=True)
+    values = [_replicates(*own, pairs, rng) for own, pairs in parts]
+    return _with_group(idata, posterior, dyads, "posterior_predictive", values)
+
+
+def _replicates(
+    likelihood: Likelihood, draws: Values, pairs: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     network, count = likelihood.network, len(draws["position"])
     replicates: np.ndarray = np.empty((count, len(pairs)), likelihood.family.dtype)
     everything = np.concatenate(list(network.dyad_blocks()))
@@ -31,24 +42,39 @@ def with_replicates(
             order = np.argsort(network.keys(ties))
             order = order[np.searchsorted(network.keys(ties)[order], network.keys(pairs))]
         replicates[s] = drawn[order]
-    return _with_group(idata, likelihood, pairs, "posterior_predictive", replicates)
+    return replicates
 
 
-def _observed_dyads(likelihood: Likelihood, draws: Values, what: str, remedy: str) -> np.ndarray:
-    size = likelihood.network.n_dyads * (100 + 16 * len(draws["position"]))
+def _observed_dyads(
+    posterior: Posterior, draws: Values, what: str, remedy: str
+) -> list[np.ndarray]:
+    size = posterior.n_dyads * (100 + 16 * len(draws["position"]))
     require_memory(size, f"{what} for every dyad and draw", remedy)
-    return likelihood.network.observed_dyads()
+    return [x.network.observed_dyads() for x in posterior.likelihoods]
 
 
 def _with_group(
-    idata: xr.DataTree, likelihood: Likelihood, pairs: np.ndarray, name: str, values: np.ndarray
+    idata: xr.DataTree,
+    posterior: Posterior,
+    dyads: list[np.ndarray],
+    name: str,
+    parts: list[np.ndarray],
 ) -> xr.DataTree:
-    labels = np.array(node_coordinate(likelihood.network), dtype=idata["posterior"]["node"].dtype)
-    source, target = labels[pairs.T]
-    coords = {"dyad": np.arange(len(pairs)), "source": ("dyad", source), "target": ("dyad", target)}
+    labels = np.array(posterior.labels["node"], dtype=idata["posterior"]["node"].dtype)
+    source, target = labels[np.concatenate(dyads).T]
+    coords = {
+        "dyad": np.arange(len(source)),
+        "source": ("dyad", source),
+        "target": ("dyad", target),
+    }
+    if isinstance(posterior, SeveralPosterior):
+        keys = posterior.labels[posterior.networks.kind]
+        coords["network"] = "dyad", np.repeat(keys, list(map(len, dyads)))
     steps = {dim: idata["posterior"][dim] for dim in ("chain", "draw")}
-    values = values.reshape(*map(len, steps.values()), len(pairs))
-    observed: np.ndarray = likelihood.design.response(pairs).astype(likelihood.family.dtype)
+    values = (np.hstack(parts) if parts[1:] else parts[0]).reshape(*map(len, steps.values()), -1)
+    observed = np.concatenate(
+        [x.design.response(pairs) for x, pairs in zip(posterior.likelihoods, dyads, strict=True)]
+    ).astype(posterior.likelihood.family.dtype)
     tree = idata.copy()
     tree[name] = xr.Dataset({"ties": ((*steps, "dyad"), values)}, steps | coords)
     tree["observed_data"] = xr.Dataset({"ties": ("dyad", observed)}, coords)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from bayeslpm import links
 from bayeslpm.components import Scale
 from bayeslpm.data.network import Network, blank_network
+from bayeslpm.data.networks import Networks
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.positions import Arrivals, Gaussian, PositionLaw
 from bayeslpm.priors import Values, draw
@@ -19,6 +20,15 @@ from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import MAX_NODES, require_count, require_memory
 from bayeslpm.runtime.parallel import Seed, run_jobs
 from bayeslpm.simulation.ties import draw_network
+
+
+@dataclass(frozen=True)
+class SimulatedNetworks:
+    """Several simulated `networks`, their true `positions`, and every other true value."""
+
+    networks: Networks
+    positions: np.ndarray = field(repr=False)
+    parameters: Values = field(repr=False)
 
 
 @dataclass(frozen=True, repr=False)

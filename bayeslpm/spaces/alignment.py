@@ -17,8 +17,9 @@ class Motion:
     shift: np.ndarray
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        moved = x @ self.matrix.astype(x.dtype)
-        moved += self.shift[..., None, :]
+        frames = [None] * (self.matrix.ndim == 3 and x.ndim == 4)  # A draw's waves move as one.
+        moved = x @ self.matrix.astype(x.dtype)[..., *frames, :, :]
+        moved += self.shift[..., *frames, None, :]
         return moved
 
     def undo(self, x: np.ndarray) -> np.ndarray:

@@ -91,20 +91,24 @@ def as_network(
             return data
         if bipartite is None:
             bipartite = data.bipartite and [data.nodes[i] for i in data.ends[0]]
-    if isinstance(nodes, str | PathLike):
-        raise TypeError("`nodes` must be labels or a DataFrame; `read_network` takes a file.")
-    if isinstance(data, np.ndarray) or sparse.issparse(data):
-        table = None if nodes is None else node_tables.from_object(nodes, ())
-        ties = _from_array(data, table, options)
-    else:
-        ties = _from_object(data, options)
-        table = None if nodes is None else node_tables.from_object(nodes, ties.labels)
+    ties, table = ties_and_nodes(data, nodes, options)
     result = assemble(
         ties, table, missing, bipartite, order, options, typed=isinstance(data, pd.DataFrame)
     )
     if result.notes:
         warnings.warn(" ".join(result.notes), ReadingNote, stacklevel=2)
     return replace(result, notes=data.notes + result.notes) if isinstance(data, Network) else result
+
+
+def ties_and_nodes(data: Any, nodes: Nodes, options: Options) -> tuple[Ties, pd.DataFrame | None]:
+    """What an object lists, and `nodes` as a table by label."""
+    if isinstance(nodes, str | PathLike):
+        raise TypeError("`nodes` must be labels or a DataFrame; `read_network` takes a file.")
+    if isinstance(data, np.ndarray) or sparse.issparse(data):
+        table = None if nodes is None else node_tables.from_object(nodes, ())
+        return _from_array(data, table, options), table
+    ties = _from_object(data, options)
+    return ties, None if nodes is None else node_tables.from_object(nodes, ties.labels)
 
 
 def _one_of(data: Any, wanted: Choice) -> Any:
@@ -159,6 +163,18 @@ def assemble(
     typed: bool,
 ) -> Network:
     """Join the node `table`, find the sides and merge the ties. `typed` labels may have slips."""
+    return with_ties(framed(ties, table, bipartite, order, options, typed), ties, missing, options)
+
+
+def framed(
+    ties: Ties,
+    table: pd.DataFrame | None,
+    bipartite: Selection | bool,
+    order: Selection,
+    options: Options,
+    typed: bool,
+) -> Network:
+    """The nodes, their attributes and their sides. `ties.pairs` then index those nodes."""
     network = _with_nodes(ties, table)
     if order is not None:
         network = _reorder(network, order)
@@ -168,8 +184,11 @@ def assemble(
     for _, column in [] if table is None else table.items():
         if pd.api.types.is_string_dtype(column.dropna()) and column.nunique() < len(column):
             ties.notes += note_look_alikes(set(column.dropna()) - set(UNOBSERVED))
-    side = find_sides(network, ties, bipartite, options.directed)
-    network = merge(replace(network, side=side), ties, options.directed if side is None else False)
+    return replace(network, side=find_sides(network, ties, bipartite, options.directed))
+
+
+def with_ties(network: Network, ties: Ties, missing: Pairs | None, options: Options) -> Network:
+    network = merge(network, ties, False if network.bipartite else options.directed)
     if missing is not None:
         network = replace(network.hide(network.locate_pairs(missing)), notes=network.notes)
     if (unusable := np.isinf(network.weights)).any():

@@ -21,12 +21,18 @@ _ANSWER = rf"{_NO_TIE}|[$€£]?[\d.,]+ ?%?|true|yes|[tyx+]||{'|'.join(UNOBSERVE
 
 
 def read(table: Table, options: Options) -> Ties:
+    whole, when = table, None
+    if options.by is not None:
+        when = table.column(options.by, "time` or `layer")
+        table = replace(table, columns=[x for x in table.columns if x is not when])
+        if len(table.columns) < 2 or options.layout == "adjacency":
+            raise ValueError("Several networks need a row for each tie: source, target and key.")
     if options.layout == "adjacency":
         return _from_adjacency_list(table, options)
     ends = find_ends(table, options)
     if len(table) and _is_total(*(str(end.cells([-1])[0]) for end in ends)):
         return read(
-            replace(table.rows(slice(-1)), notes=[*table.notes, "Dropped the total."]), options
+            replace(whole.rows(slice(-1)), notes=[*table.notes, "Dropped the total."]), options
         )
     further = [column for column in table.columns if column not in ends]
     if options.source is None and options.layout is None:
@@ -45,14 +51,22 @@ def read(table: Table, options: Options) -> Ties:
         else _weights(weight, table, named, options)
     )
     directed, both_ways = _stated_direction(further)
-    ties = Ties(names, pairs, weights, directed, notes=list(table.notes))
+    ties = Ties(names, pairs, weights, directed, notes=list(table.notes), lists_nodes=False)
+    rows: np.ndarray | slice = slice(None)
     if both_ways is not None or not named.all():
         ties.notes += [f"In {np.sum(~named):,} rows nobody was named."] * (not named.all())
         again = named & (False if both_ways is None else both_ways)
         ties.pairs = np.concatenate([pairs[named], pairs[again, ::-1]])
-        ties.weights = np.concatenate([weights[named], weights[again]])
+        rows = np.r_[np.flatnonzero(named), np.flatnonzero(again)]
+        ties.weights = weights[rows]
+    if when is not None:
+        if len(
+            blank := np.flatnonzero(when.holds(["", *UNOBSERVED]) | when.values.isna()[when.codes])
+        ):
+            raise ValueError(f"The row {whole.row(blank[0])[:6]} has no {when.option}; fill it in.")
+        ties.occasions = pd.Categorical.from_codes(when.codes[rows], when.values)
     if options.weight is None and further:
-        _refuse_hidden_meaning(further, weight, ends, ties.pairs, options)
+        _refuse_hidden_meaning(further, weight, ends, ties, options)
         ties.notes.append(f"Ignored the columns {', '.join(x.option for x in further)}.")
     ties.notes += [] if weight is None else note_codes(ties.weights)
     numbered = options.two_mode and all(x.is_numeric for x in ends)
@@ -152,18 +166,21 @@ def _refuse_strays(table: Table, ends: Ends, absent: list[str]) -> None:
 
 
 def _refuse_hidden_meaning(
-    further: list[Column], weight: Column | None, ends: Ends, pairs: np.ndarray, options: Options
+    further: list[Column], weight: Column | None, ends: Ends, ties: Ties, options: Options
 ) -> None:
     otherwise = "weight=False" if weight is None else f"weight={weight.option}"
     for column in further:
         if column.may_say_when:
-            keys = np.sort(pair_keys(pairs, int(pairs.max(initial=0)) + 1))
+            keys, n = pair_keys(ties.pairs, len(ties.labels)), len(ties.labels)
+            keys += 0 if ties.occasions is None else ties.occasions.codes.astype(np.int64) * n * n
+            keys.sort()
             if options.source is None and len(column.values) > 1 and (keys[1:] == keys[:-1]).any():
                 raise ValueError(
                     f"Pairs repeat, and the column {column.option} looks like times or layers. "
-                    f"To add up all their rows, pass source={ends[0].option}, "
-                    f"target={ends[1].option}; for a tie wherever there is a row, weight=False. "
-                    "To fit one time or layer, keep only its rows."
+                    f"To keep them apart, use read_networks or as_networks, with "
+                    f"time={column.option} or layer={column.option}. To add up all their rows, "
+                    f"pass source={ends[0].option}, target={ends[1].option}; for a tie wherever "
+                    "there is a row, weight=False."
                 )
         text = as_text(column.values)
         if column.counts_occasions or not (column.is_numeric or text.str.fullmatch(_ANSWER).all()):
@@ -209,7 +226,9 @@ def numbered_apart(ties: Ties) -> Ties:
     apart = between(
         [ties.labels[k] for k in rows], [ties.labels[k] for k in columns], pairs, ties.weights
     )
-    return replace(apart, notes=ties.notes + apart.notes)
+    return replace(
+        apart, notes=ties.notes + apart.notes, lists_nodes=False, occasions=ties.occasions
+    )
 
 
 def _from_adjacency_list(table: Table, options: Options) -> Ties:

@@ -77,6 +77,8 @@ def from_frame(frame: pd.DataFrame, options: Options) -> Ties:
 
 def _is_matrix(grid: np.ndarray, height: int, options: Options) -> bool:
     """`grid` holds the first of the table's `height` rows, with any header among them."""
+    if options.by is not None:
+        return False
     if options.layout or options.source is not None or options.chooses_weight:
         return options.layout == "matrix"
     top, left, width = list(map(str, grid[0])), list(map(str, grid[:, 0])), grid.shape[1]

@@ -20,6 +20,7 @@ SOURCE_NAMES, TARGET_NAMES = zip(*END_NAMES, strict=True)
 WEIGHT_NAMES = ("weight", "weights", "count", "value", "freq", "frequency", "strength")
 NODE_NAMES = ("node", "id", "vertex", "name", "label", "index")
 LAYOUTS = ("edges", "matrix", "adjacency")
+READ_SEVERAL = "or take all by read_networks or as_networks, with time=True or layer=True"
 
 type Weight = str | int | bool | None
 type Choice = str | int | None
@@ -40,6 +41,8 @@ class Options:
     header: bool | None = None
     separator: str | None = None
     decimal: str | None = None
+    by: Choice = None
+    """The column that gives each tie's time or layer."""
 
     def __post_init__(self) -> None:
         if self.layout not in (None, *LAYOUTS):
@@ -90,11 +93,19 @@ def place_of(wanted: Any, names: Sequence[Hashable], option: str) -> int:
     )
 
 
+class Undecided(ValueError):
+    """A source holds several networks, which have these `names`."""
+
+    def __init__(self, message: str, names: Sequence[Hashable] = ()) -> None:
+        super().__init__(message)
+        self.names = names
+
+
 def choose(names: Sequence[Hashable], wanted: Choice, what: str) -> int:
     """The place of the network to read, among several in one source."""
     if wanted is not None:
         return place_of(wanted, names, "network")
     if len(names) != 1:
-        remedy = f' Choose one, as in network="{names[0]}".' if names else ""
-        raise ValueError(f"There are {len(names)} {what}: {list(names)[:20]}.{remedy}")
+        remedy = f' Choose one, as in network="{names[0]}", {READ_SEVERAL}.' if names else ""
+        raise Undecided(f"There are {len(names)} {what}: {list(names)[:20]}.{remedy}", names)
     return 0

@@ -69,8 +69,8 @@ def read_network(
         decimal,
     )
     try:
-        ties = _read_ties(Path(path), options, encoding)
-        table, numbered = _label(ties, nodes, options, encoding)
+        ties = read_ties(Path(path), options, encoding)
+        table, numbered = label(ties, nodes, options, encoding)
         result = assemble(ties, table, missing, bipartite, order, options, typed=not numbered)
     except MemoryError as error:
         if "needs about" in str(error):
@@ -81,7 +81,7 @@ def read_network(
     return result
 
 
-def _label(
+def label(
     ties: Ties, nodes: File | Nodes, options: Options, encoding: str
 ) -> tuple[pd.DataFrame | None, bool]:
     """The node table; and whether all labels are integers, which `ties` then has as such."""
@@ -89,7 +89,7 @@ def _label(
     if isinstance(nodes, str | PathLike):
         known = set(written)
         table = _read_nodes(Path(nodes), known, options, encoding)
-        if added := [label for label in table.index if label not in known]:
+        if added := [x for x in table.index.unique() if x not in known]:
             ties.notes.append(f"The node table adds {len(added)} isolates, such as {added[-1]!r}.")
     numbered = are_integers(written if table is None else [*written, *table.index])
     ties.labels = [*map(int, written)] if numbered else [*written]
@@ -98,7 +98,7 @@ def _label(
     return None if nodes is None else node_tables.from_object(nodes, ties.labels), numbered
 
 
-def _read_ties(path: Path, options: Options, encoding: str) -> Ties:
+def read_ties(path: Path, options: Options, encoding: str) -> Ties:
     with ExitStack() as cleanup:
         parts = parts_of(path, encoding, cleanup)
         if len(parts) == 1 and parts[0].separator is None:  # `network` may choose within it.

@@ -39,6 +39,7 @@ def find_sides(
     if side.all() or not side.any():
         raise ValueError("One side of the bipartite network is empty; correct `bipartite`.")
     ties.pairs, ties.weights = pairs[~within], ties.weights[~within]
+    ties.occasions = None if ties.occasions is None else ties.occasions[~within]
     return side
 
 

@@ -30,6 +30,10 @@ class Ties:
     directed: bool | None
     attributes: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
+    lists_nodes: bool = True
+    """Whether the source names its nodes, and not only the ends of its ties."""
+    occasions: pd.Categorical | None = None
+    """Each pair's time or layer."""
 
 
 def from_network(network: Network, options: Options) -> Ties:

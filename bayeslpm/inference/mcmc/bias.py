@@ -10,7 +10,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayeslpm.inference.posterior import Posterior
-from bayeslpm.inference.results import by_chain, invariants
+from bayeslpm.inference.results import by_chain, by_site, invariants
 from bayeslpm.inference.trust import typical_pairs
 from bayeslpm.priors import Values
 
@@ -59,8 +59,11 @@ def _excess(gap: float, error: float, limit: float) -> float:
 def measure_bias(posterior: Posterior, draws: Values, fine: np.ndarray) -> Bias:
     """`draws` are tidy, and run through each chain in turn."""
     scalars, _ = invariants(posterior, draws, len(fine))
-    position = by_chain(draws, len(fine))[posterior.law.name]
-    first, second = typical_pairs(posterior).T
+    position = by_site(by_chain(draws, len(fine))[posterior.law.name], 2)
+    frames, (n, _) = posterior.law.frames, posterior.shape
+    first, second = np.vstack(
+        [x + k % frames * n for k, x in enumerate(typical_pairs(posterior))]
+    ).T
     series = posterior.space.separation(position[:, :, first], position[:, :, second]).astype(float)
     variances = np.square(series - series.mean(axis=(0, 1))) / (series.var(axis=(0, 1)) + 1e-300)
     return Bias(

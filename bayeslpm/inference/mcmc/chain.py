@@ -78,7 +78,7 @@ class Sampler:
     @cached_property
     def _conditional(self) -> Conditional | None:
         posterior = self.target.posterior
-        if not (self.jumping and self.may_jump) or len(posterior.likelihoods) > 1:
+        if not (self.jumping and self.may_jump):
             return None
         try:
             with LOCK:
@@ -108,7 +108,7 @@ class Sampler:
             return None
         with LOCK:
             if rung.single not in self._rows:
-                self._rows[rung.single] = rows_of(self.target.likelihood, rung.single)
+                self._rows[rung.single] = rows_of(self.target.posterior.likelihoods, rung.single)
         fixed = self.target, self._conditional, self.groups, self._rows[rung.single]
         return Jumps(*fixed, rung.schedule, rung.power, rung.single)
 

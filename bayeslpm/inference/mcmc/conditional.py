@@ -25,11 +25,12 @@ class Conditional(NamedTuple):
     """
 
     unpack: CDensity
-    """From the model's vector to the kernel's features and parameters, and the law's parameters."""
+    """From the model's vector to the kernel's features in every network; then for each, the
+    kernel's parameters and its weight on positions; the positions; and the law's parameters."""
     prior: CDensity
-    """From the law's parameters and one position to that position's log density."""
+    """From the law's parameters and one node's positions to their log density."""
     whole_prior: CDensity
-    """The same for all positions together."""
+    """The same for all nodes together."""
     pack: CDensity
     """From the model's vector and every position to those positions as that vector holds them."""
     n_law: int
@@ -53,31 +54,47 @@ def conditional(posterior: Posterior, density: Density) -> Conditional:
     values = {x: pt.constant(posterior.fixed[x]) for x in names if x not in model.named_vars}
     free, n_law = [x for x in names if x not in values], 0
     for name in free:
-        shape = [len(model.coords[x]) for x in model.named_vars_to_dims.get(name, ())]
-        start, n_law = n_law, n_law + int(np.prod(shape))
-        values[name] = vector[start:n_law].reshape(shape)
+        sizes = [len(model.coords[x]) for x in model.named_vars_to_dims.get(name, ())]
+        start, n_law = n_law, n_law + int(np.prod(sizes))
+        values[name] = vector[start:n_law].reshape(sizes)
 
     n_law += 1  # The side of a single node.
 
+    shape, width = posterior.shape_of(law), law.frames * dim
+
+    def by_frame(paths: Variable, count: int) -> Variable:
+        """Here a node's positions lie together."""
+        return paths.reshape((count, *shape[:-2], dim)).swapaxes(0, -2)
+
     def prior(count: int) -> CDensity:
         own = law.on_side(vector[n_law - 1]) if count < n else law
-        positions = vector[n_law:].reshape((count, dim))
-        logp = pm.logp(own.distribution(values, (count, dim)), positions).sum()
-        return _record(vector, n_law + count * dim, simplified(logp), vector[:1])
+        positions = by_frame(vector[n_law:], count)
+        logp = pm.logp(own.distribution(values, (*shape[:-2], count, dim)), positions).sum()
+        return _record(vector, n_law + count * width, simplified(logp), vector[:1])
 
-    (pairs,) = (x for x in toposort(model.potentials) if isinstance(x.op, PairSum))
-    unpacked = pt.concatenate(
-        [x.ravel() for x in (*pairs.inputs[:2], *(model[x] for x in free), pt.zeros(1))]
-    )
+    sums = [
+        next(x for x in toposort([y]) if isinstance(x.op, PairSum))
+        for y in model.potentials[-len(posterior.likelihoods) :]
+    ]
+    variable = model[law.name]
+    weights = map(pt.as_tensor, posterior.weights(posterior.fixed | dict(model.named_vars)))
+    parts = [x.inputs[0] for x in sums]
+    parts += [
+        y.astype("float64")
+        for x in zip((x.inputs[1] for x in sums), weights, strict=True)
+        for y in x
+    ]
+    parts += [variable.swapaxes(0, -2), *(model[x] for x in free), pt.zeros(1)]
+    unpacked = pt.concatenate([x.ravel() for x in parts])
 
-    variable, position = model[law.name], vector[size:].reshape((n, dim))
+    position = by_frame(vector[size:], n)
     if (transform := model.rvs_to_transforms[variable]) is not None:
         position = of_vector(transform.forward(position, *variable.owner.inputs))
     packed = position.ravel() / density.units[density.slices[law.name]]
 
     unpack, pack = (
         _record(vector, size, vector[0], of_vector(unpacked)),
-        _record(vector, size + n * dim, vector[0], packed),
+        _record(vector, size + n * width, vector[0], packed),
     )
     return Conditional(unpack, prior(1), prior(n), pack, n_law)
 

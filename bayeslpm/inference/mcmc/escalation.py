@@ -71,11 +71,14 @@ class Escalation:
         needed = draws * _MARGIN * max(failed.diagnosis.shortfall, 1)
         if failed.chains == 1 or affordable // rungs <= draws:
             return 0
+        hopeless = not self.max_draws and self._is_hopeless(failed, needed * rungs / affordable)
+        if hopeless and self.tempering is False:
+            return 0
         self._adapt(failed)
         # A first round on a new ladder seldom passes, so it must cost under half of going on.
         if self._too_cold(failed) and (hot := self._heat(min(needed * rungs / 2, affordable))):
             return min(hot, max(affordable // len(warmup.rungs), 1))
-        if not self.max_draws and self._is_hopeless(failed, needed * rungs / affordable):
+        if hopeless:
             return 0
         if not (self.tempering is None and rungs == 1 and self._annealer.equalise()):
             warmup.settle()

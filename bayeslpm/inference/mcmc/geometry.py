@@ -1,6 +1,7 @@
 """The coordinates in which NUTS runs. The change of variables leaves the posterior as it is.
 
-A block is the positions or one kind of node effect, and t is the logarithm of its scale:
+A block is the positions, an octave of their movement, or one kind of node effect, and
+ t is the logarithm of its scale:
 
     (scalars - centre, t) = W v
     block = exp(t) · (P u + D W v)      with the norm of the bracket softly pinned
@@ -35,9 +36,9 @@ class Geometry(NamedTuple):
     """For each block: the centre and the sd of its log norm less t, and its size."""
     spread: np.ndarray
     layout: np.ndarray
-    """Where the positions lie in x, as (dim, node)."""
+    """Where the positions lie in x, as (coordinate, node)."""
     modes: np.ndarray
-    """Orthonormal patterns over the nodes, each of which P multiplies by its `stretch`."""
+    """Orthonormal patterns over the nodes, which P stretches, as (pattern, coordinate)."""
     stretch: np.ndarray
     shared: np.ndarray
     """Where v lies in y."""
@@ -67,8 +68,9 @@ def _stretch(
                 for i in range(high - low):
                     columns[k, i] = x[np.uint64(layout[k, low + i])]
             for m in range(len(modes)):
-                mode, factor = modes[m, low:high], 1 / stretch[m] if undo else stretch[m]
+                mode = modes[m, low:high]
                 for k in range(dim):
+                    factor = 1 / stretch[m, k] if undo else stretch[m, k]
                     if adding:
                         add_multiple(columns[k, : high - low], amounts[m, k], mode)
                     else:

@@ -3,8 +3,11 @@
 A group keeps its inner distances, and often fits on either side of a crowd that NUTS cannot carry
 it through. Most tries are hopeless, so acceptance is delayed (Christen and Fox 2005): it is decided
 in stages, whose ratios multiply to the whole one and each invert for the reverse move.
+
+A node that moves over time is reflected with its whole path, and its mean position sets the plane.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +19,10 @@ from bayeslpm.inference.mcmc.planes import KINDS, draw_plane
 from bayeslpm.inference.mcmc.vectors import add_multiple, copy
 from bayeslpm.inference.target import Target
 from bayeslpm.kernel.pointers import call, pointer
-from bayeslpm.kernel.rows import Rows, row_sum, set_column, whole_rows, work_table
+from bayeslpm.kernel.rows import Rows, row_sum, set_column, side_by_side, whole_rows, work_table
 from bayeslpm.kernel.uniforms import Stream, uniform
 from bayeslpm.likelihood import Likelihood
-from bayeslpm.runtime.compiling import inlined, jit
+from bayeslpm.runtime.compiling import inlined, jit, reordered
 
 # What is counted for each group and kind of plane: tries, rows of pairs summed, tries that the
 # likelihood passed, and jumps.
@@ -40,11 +43,12 @@ class Schedule(NamedTuple):
 
 
 class _Model(NamedTuple):
-    """`functions` has the addresses of a `Conditional`'s."""
+    """`functions` has the addresses of a `Conditional`'s. `paths` is (frame, node, dim)."""
 
     functions: np.ndarray
-    layout: np.ndarray
+    paths: np.ndarray
     sides: np.ndarray
+    n_networks: int
     n_features: int
     n_scalars: int
     n_law: int
@@ -52,10 +56,10 @@ class _Model(NamedTuple):
     drifts: bool
 
 
-def rows_of(likelihood: Likelihood, single: bool) -> Rows:
-    ends = range(1 + likelihood.network.bipartite)
-    strips = [likelihood.formula.value(single, bool(x)).address for x in ends]
-    return whole_rows(likelihood.table, strips)
+def rows_of(likelihoods: Sequence[Likelihood], single: bool) -> Rows:
+    ends = range(1 + likelihoods[0].network.bipartite)
+    strips = [likelihoods[0].formula.value(single, bool(x)).address for x in ends]
+    return side_by_side([whole_rows(x.table, strips) for x in likelihoods])
 
 
 class Jumps:
@@ -72,17 +76,21 @@ class Jumps:
         single: bool,
     ) -> None:
         formula = target.likelihood.formula
-        width = len(formula.first)
-        functions, layout = (
-            np.array([x[:2] for x in model[:4]]),
-            target.nodal[:, : target.dim].copy(),
-        )
-        side = target.likelihood.network.side
-        sides = np.zeros(target.n) if side is None else side.astype(float)
+        width, n_scalars, count = len(formula.first), len(formula.scalars), len(target.tables)
+        side = target.network.side
         described = _Model(
-            functions, layout, sides, width, len(formula.scalars), model.n_law, power, target.drifts
+            np.array([x[:2] for x in model[:4]]),
+            target.paths.swapaxes(0, 1).copy(),
+            np.zeros(target.n) if side is None else side.astype(float),
+            count,
+            width,
+            n_scalars,
+            model.n_law,
+            power,
+            target.drifts,
         )
-        unpacked = np.empty((target.n - 1) * width + len(formula.scalars) + model.n_law)
+        size = count * ((target.n - 1) * width + n_scalars + 1) + target.paths.size + model.n_law
+        unpacked = np.empty(size)
         self._model = model  # Its addresses live as long as it does.
         self.counts = np.zeros((4, *schedule.tries.shape))
         self._arguments = (
@@ -119,14 +127,52 @@ def _log_prior(
     function, results = model.functions[1 + whole], law.ctypes.data + 8 * (len(law) - 2)
     total, end = 0.0, model.n_law
     for m in range(len(places)):
-        for k in range(len(shift)):
-            law[end + k] = places[m, k] + shift[k]
-        end += len(shift)
+        for first in range(0, places.shape[1], len(shift)):
+            for k in range(len(shift)):
+                law[end + first + k] = places[m, first + k] + shift[k]
+        end += places.shape[1]
         if not whole or m == len(places) - 1:
             law[model.n_law - 1] = model.sides[members[0 if whole else m]]
             if call(0, function[0], (end, law, results, results + 8, function[1])):
                 return -np.inf
             total, end = total + law[-1], model.n_law
+    return total
+
+
+@reordered
+def _mean_of(path: np.ndarray, mean: np.ndarray) -> None:
+    for k in range(len(mean)):
+        total = 0.0
+        for first in range(0, len(path), len(mean)):
+            total += path[first + k]
+        mean[k] = total * (len(mean) / len(path))
+
+
+@inlined
+def _move(scalars: np.ndarray, network: int, path: np.ndarray, dim: int, into: np.ndarray) -> None:
+    """A node's coordinates in one network, whose weight on them ends its `scalars`."""
+    first = network * dim % len(path)
+    for k in range(dim):
+        into[k] = scalars[network, -1] * path[first + k]
+
+
+@jit
+def _log_likelihood(
+    rows: Rows,
+    work: np.ndarray,
+    features: np.ndarray,
+    scalars: np.ndarray,
+    node: int,
+    path: np.ndarray,
+    dim: int,
+) -> float:
+    """Of a node's pairs in every network, were it on that `path`."""
+    total, n = 0.0, len(features) // len(scalars)
+    for network in range(len(scalars)):
+        own = scalars[network]
+        copy(own, features[network * n + node])
+        _move(scalars, network, path, dim, own)
+        total += row_sum(rows, work, own[:-1], network * n + node)
     return total
 
 
@@ -142,13 +188,20 @@ def _sweep(
     schedule: Schedule,
     counts: np.ndarray,
 ) -> None:
-    (n, dim), width, value = model.layout.shape, model.n_features, np.empty(1)
+    (frames, n, dim), width, value = model.paths.shape, model.n_features, np.empty(1)
     call(0, model.functions[0, 0], (len(point), point, unpacked, value, model.functions[0, 1]))
-    features = carray(pointer(unpacked.ctypes.data), (n, width), np.float64)
-    scalars, law = np.empty(model.n_scalars + 1), np.empty(model.n_law + n * dim + 2)
-    copy(scalars[width:], unpacked[n * width :])
+    count, length = model.n_networks, frames * dim
+    features = carray(pointer(unpacked.ctypes.data), (count * n, width), np.float64)
+    # For each network: a node's features, the parameters, room for a sum, and the weight.
+    scalars, law = np.empty((count, model.n_scalars + 2)), np.empty(model.n_law + n * length + 2)
+    start = count * n * width
+    for network in range(count):
+        copy(scalars[network, width:], unpacked[start:])
+        start += model.n_scalars - width + 1
+        scalars[network, -1] = unpacked[start - 1]
+    paths = carray(pointer(unpacked.ctypes.data + 8 * start), (n, length), np.float64)
     copy(law, unpacked[len(unpacked) - model.n_law :])
-    # Every node lies at its features plus `shift`, which the likelihood cannot see.
+    # Every node lies on its path plus `shift`, which the likelihood cannot see.
     vectors = np.zeros((7, dim))
     plane, total, others, shift, new_shift = (
         vectors[:3],
@@ -157,10 +210,12 @@ def _sweep(
         vectors[5],
         vectors[6],
     )
-    places, sums = np.empty((2, n, dim)), np.empty((2, n))
+    places, sums, means = np.empty((2, n, length)), np.empty((2, n)), np.empty((2, n, dim))
+    for site in range(count * n):
+        set_column(rows, work, features, site, 1.0)
     for node in range(n):
-        set_column(rows, work, features, node, 1.0)
-        add_multiple(total, 1.0, features[node])
+        _mean_of(paths[node], means[0, node])
+        add_multiple(total, 1.0, means[0, node])
 
     for group in range(len(schedule.tries)):
         shares, usual = schedule.tries[group], 0.0
@@ -177,10 +232,13 @@ def _sweep(
         members, sides, size = groups.members[low:high], groups.sides[low:high], high - low
         partners = groups.partners[groups.starts[group, 1] : groups.starts[group + 1, 1]]
         old, new, old_sums, new_sums = places[0, :size], places[1, :size], sums[0], sums[1]
+        own = means[1, :size]
         for m in range(size):
-            set_column(rows, work, features, members[m], 0.0)
-            copy(old[m], features[members[m]])
-            add_multiple(total, -1.0, old[m])
+            for network in range(count):
+                set_column(rows, work, features, network * n + members[m], 0.0)
+            copy(old[m], paths[members[m]])
+            copy(own[m], means[0, members[m]])
+            add_multiple(total, -1.0, own[m])
         for k in range(dim):
             others[k] = total[k] / (n - size)
         # A group that moves alone takes the layout off centre, which the law would refuse.
@@ -190,24 +248,25 @@ def _sweep(
             kind, rest = 0, uniform(stream) * usual
             while kind < KINDS - 1 and rest >= shares[kind]:
                 kind, rest = kind + 1, rest - shares[kind]
-            offset = draw_plane(kind, features, old, sides, partners, others, plane, stream)
+            offset = draw_plane(kind, means[0], own, sides, partners, others, plane, stream)
             squares = heights = 0.0
             for m in range(size):
-                height = -offset
-                for k in range(dim):
-                    height += plane[0, k] * old[m, k]
-                for k in range(dim):
-                    new[m, k] = old[m, k] - 2 * height * plane[0, k]
-                squares, heights = squares + 4 * height * height, heights + height
+                for first in range(0, length, dim):
+                    height = -offset
+                    for k in range(dim):
+                        height += plane[0, k] * old[m, first + k]
+                    for k in range(dim):
+                        new[m, first + k] = old[m, first + k] - 2 * height * plane[0, k]
+                    squares += 4 * height * height / frames
+                    heights += height / frames
             counts[TRIED, group, kind] += 1
             passed, gain, judged, m = squares > schedule.shortest[group], 0.0, 0.0, 0
             while passed and m < size:
-                copy(scalars, features[members[m]])
+                node = np.int64(members[m])
                 if m == summed:
-                    old_sums[m], summed = row_sum(rows, work, scalars, members[m]), summed + 1
-                    counts[ROWS, group, kind] += 1
-                copy(scalars, new[m])
-                new_sums[m] = row_sum(rows, work, scalars, members[m])
+                    old_sums[m] = _log_likelihood(rows, work, features, scalars, node, old[m], dim)
+                    counts[ROWS, group, kind], summed = counts[ROWS, group, kind] + 1, summed + 1
+                new_sums[m] = _log_likelihood(rows, work, features, scalars, node, new[m], dim)
                 gain, m = gain + model.power * (new_sums[m] - old_sums[m]), m + 1
                 if m == size or not m & (m - 1):  # After 1, 2, 4, ... members, and after all.
                     excess = gain - min(max(gain, -_DOUBT), _DOUBT)
@@ -220,31 +279,35 @@ def _sweep(
                 continue
             counts[PASSED, group, kind] += 1
             if np.isnan(prior):
-                prior = _log_prior(model, law, members, features if whole else old, shift, whole)
+                prior = _log_prior(model, law, members, paths if whole else old, shift, whole)
             copy(new_shift, shift)
             add_multiple(new_shift, whole * 2 * heights / n, plane[0])
             for m in range(size):
-                copy(features[members[m]], new[m])
-            new_prior = _log_prior(
-                model, law, members, features if whole else new, new_shift, whole
-            )
+                copy(paths[members[m]], new[m])
+            new_prior = _log_prior(model, law, members, paths if whole else new, new_shift, whole)
             if uniform(stream) < np.exp(gain - judged + new_prior - prior):
                 prior, old, new, old_sums, new_sums = new_prior, new, old, new_sums, old_sums
                 copy(shift, new_shift)
                 counts[ACCEPTED, group, kind] += 1
             for m in range(size):
-                copy(features[members[m]], old[m])
+                copy(paths[members[m]], old[m])
+                _mean_of(old[m], own[m])
 
         for m in range(size):
-            set_column(rows, work, features, members[m], 1.0)
-            add_multiple(total, 1.0, old[m])
+            for network in range(count):
+                _move(scalars, network, old[m], dim, features[network * n + members[m]])
+                set_column(rows, work, features, network * n + members[m], 1.0)
+            copy(means[0, members[m]], own[m])
+            add_multiple(total, 1.0, own[m])
 
-    both = np.empty(len(point) + n * dim)
+    both = np.empty(len(point) + n * length)
     copy(both, point)
     for node in range(n):
-        for k in range(dim):
-            both[len(point) + node * dim + k] = features[node, k] + shift[k]
+        for k in range(length):
+            both[len(point) + node * length + k] = paths[node, k] + shift[k % dim]
     call(0, model.functions[3, 0], (len(both), both, places, value, model.functions[3, 1]))
-    for node in range(n):
-        for k in range(dim):
-            point[model.layout[node, k]] = places[0, node, k]
+    packed = carray(pointer(places.ctypes.data), (frames, n, dim), np.float64)
+    for frame in range(frames):
+        for node in range(n):
+            for k in range(dim):
+                point[model.paths[frame, node, k]] = packed[frame, node, k]

@@ -40,7 +40,7 @@ class LangevinWarmup(Warmup):
 
     def _with_jumps(self, rung: Rung, number: int, point: np.ndarray) -> Rung:
         # However fast jumps have made them, separate components mix by nothing else.
-        apart = self.target.likelihood.network.components > 0
+        apart = self.target.network.components > 0
         self.times[number, apart] = self.times[number, apart].clip(1 + SLOW)
         return super()._with_jumps(rung, number, point)
 

@@ -54,7 +54,7 @@ def fit_geometry(
     most = points_for(target)
     points = typical = _evenly(points, most)
     (blocks, count), moving = _blocks(target), _indices(target, lambda x: x.moves)
-    layout, effects = target.nodal[:, : target.dim], target.nodal[:, target.dim :].ravel()
+    layout, effects = target.nodal[:, : target.paths[0].size], target.effects.ravel()
     gradients = np.array([near(x)(x)[1] for x in points])
     shear = np.ascontiguousarray(layout.T), effects, _shear(target, points, gradients, thermal)
     points = points.copy() if len(shear[2]) else points
@@ -67,17 +67,21 @@ def fit_geometry(
     gradients *= scales
 
     precision, one_tie = _precision(target, gradients)
-    modes, stretch = np.zeros((0, target.n)), np.zeros(0)
+    modes, stretch = np.zeros((0, target.n)), np.zeros((0, layout.shape[1]))
     if smooth and target.dim:
-        pull = None if thermal else prior_precision(target, typical[-1])[:, 0]
+        pull = (
+            None
+            if thermal
+            else prior_precision(target, typical[-1])[:, : layout.shape[1] : target.dim]
+        )
         modes, stretch = _slow_modes(
-            target, precision[layout[:, 0]], gradients[:, layout], one_tie, pull
+            target, precision[target.paths[..., 0]], gradients[:, target.paths], one_tie, pull
         )
 
     # How far a unit step of u moves each block's log norm.
     spread = precision**-0.5
     radial = points / scales * spread
-    radial[:, layout] += modes.T @ ((stretch[:, None] - 1) * (modes @ radial[:, layout]))
+    radial[:, layout] += modes.T @ ((stretch - 1) * (modes @ radial[:, layout]))
     steps = np.sqrt((np.square(radial) @ members.T).mean(axis=0))
     widths = _PIN * steps / np.exp(2 * log_norms.mean(axis=0))
 
@@ -116,9 +120,13 @@ def _blocks(target: Target) -> tuple[np.ndarray, int]:
     """A block for each variance of variables by node, and their number, which the scalars get."""
     blocks, count = np.full(target.density.size, -1), 0
     for law in (x for x in target.posterior.node_laws if x.name in target.density.slices):
-        sides = np.zeros(target.n, int) if law.sides is None else law.sides
-        blocks[target.indices(law.name).reshape(target.n, -1)] = count + sides[:, None]
-        count += 1 + int(sides.any())
+        own, parts = target.indices(law.name).reshape(target.n, -1), np.zeros(1, int)
+        if law.sides is not None:
+            parts = law.sides[:, None]
+        elif law is target.posterior.law:  # The persistence gives each frequency its own variance.
+            own, parts = target.paths, np.frexp(np.arange(target.paths.shape[1]))[1][:, None]
+        blocks[own] = count + parts
+        count += 1 + int(parts.max())
     blocks[_indices(target, lambda x: x.moves and x.role is not Role.NODE)] = 0
     return np.where(blocks < 0, count, blocks), count
 
@@ -127,13 +135,12 @@ def _precision(target: Target, gradients: np.ndarray) -> tuple[np.ndarray, float
     """Of each entry, and what a node's position has for a single tie."""
     precision, ties = (
         np.square(gradients).mean(axis=0) + 1e-12,
-        1 + target.likelihood.network.degrees,
+        1 + target.network.degrees,
     )
-    layout = target.nodal[:, : target.dim]
-    by_node = precision[layout].sum(axis=1) / max(target.dim, 1)
+    by_node = precision[target.paths].sum(axis=2) / max(target.dim, 1)
     # A node that is alone now would otherwise move so fast that its next encounter diverges.
-    one_tie = 2 * np.median(by_node / ties)
-    precision[layout] = by_node.clip(min(one_tie, np.median(by_node)))[:, None]
+    one_tie = 2 * np.median(by_node[:, 0] / ties)
+    precision[target.paths] = by_node.clip(min(one_tie, np.median(by_node[:, 0])))[..., None]
     # Among many nodes and few points, some gradient is small by chance. Degrees count as 4 points.
     for column in target.nodal.T:
         usual = np.median(precision[column] / ties) * ties
@@ -145,8 +152,12 @@ def _precision(target: Target, gradients: np.ndarray) -> tuple[np.ndarray, float
 
 def _shear(target: Target, points: np.ndarray, gradients: np.ndarray, thermal: bool) -> np.ndarray:
     """The slopes that leave each node's outward pull uncorrelated with those on its effects."""
-    layout, effects = np.split(target.nodal, [target.dim], axis=1)
-    if target.can_fold or not (thermal and target.posterior.space.metric and effects.size):
+    layout, effects = target.paths[:, 0], target.effects
+    if (
+        target.can_fold
+        or target.paths.shape[1] > 1
+        or not (thermal and target.posterior.space.metric and effects.size)
+    ):
         return np.zeros((0, 1))
     norms, pulls = np.linalg.norm(points[:, layout], axis=2), gradients[:, effects]
     outward = (gradients[:, layout] * points[:, layout]).sum(axis=2) / norms
@@ -174,16 +185,20 @@ def _slow_modes(
 
     Ties act as springs, so the soft patterns are the smooth ones. `gradients` say how soft.
     With the prior's `pull` on each node, they are at least as stiff as that and the springs.
+    Arrays are by node and frame, and each frame has its own factors.
     """
-    modes = np.linalg.qr(target.smooth_patterns * np.sqrt(precision)[:, None])[0].T
-    moves = modes / np.sqrt(precision)
-    curvature = np.square(moves @ gradients).mean(axis=(0, 2))
-    if pull is not None:
-        forces = one_tie / 2 * (laplacian(target.starts.adjacency) @ moves.T).T + pull * moves
-        curvature = curvature.clip((moves * forces).sum(axis=1))
-    curvature = curvature.clip(one_tie / 2 * np.square(moves).max(axis=1))
-    slow = curvature < _MODE_CURVATURE
-    return np.ascontiguousarray(modes[slow]), np.sqrt(_MODE_CURVATURE / curvature[slow])
+    modes = np.linalg.qr(target.smooth_patterns * np.sqrt(precision[:, :1]))[0].T
+    curvatures = []
+    for frame in range(precision.shape[1]):
+        moves = modes / np.sqrt(precision[:, frame])
+        curvature = np.square(moves @ gradients[:, :, frame]).mean(axis=(0, 2))
+        if pull is not None:
+            springs = one_tie / 2 * (laplacian(target.starts.adjacency) @ moves.T).T
+            curvature = curvature.clip((moves * (springs + pull[:, frame] * moves)).sum(axis=1))
+        curvatures.append(curvature.clip(one_tie / 2 * np.square(moves).max(axis=1)))
+    shares = np.transpose(curvatures).clip(max=_MODE_CURVATURE) / _MODE_CURVATURE
+    slow = shares.min(axis=1) < 1
+    return np.ascontiguousarray(modes[slow]), np.repeat(shares[slow] ** -0.5, target.dim, axis=1)
 
 
 def _following(

@@ -47,10 +47,11 @@ _METHODS = {
 }
 
 
-def choose_method(method: str, n_nodes: int) -> str:
-    """The sampler that `method` stands for on a network of that size."""
+def choose_method(method: str, posterior: Posterior) -> str:
+    """The sampler that `method` stands for. Several networks count as one with all their pairs."""
     if method == "auto":
-        return "nuts" if n_nodes <= _MOST_NODES_BY_NUTS else "langevin"
+        pairs = posterior.shape[0] ** 2 * len(posterior.likelihoods)
+        return "nuts" if pairs <= _MOST_NODES_BY_NUTS**2 else "langevin"
     if method not in _METHODS:
         raise ValueError(f'`method` must be "auto", "nuts" or "langevin"; got {method!r}.')
     return method
@@ -119,16 +120,16 @@ def _finished(
 
 
 def _refuse_if_too_large(posterior: Posterior, plan: Plan) -> None:
-    likelihood, network = posterior.likelihood, posterior.likelihood.network
-    tiled = all(map(can_approximate, posterior.likelihoods))
-    if network.n_dyads > _MOST_DYADS and not (tiled and plan.method == "langevin"):
+    likelihood, (n, dim) = posterior.likelihood, posterior.shape
+    tiled = can_approximate(likelihood)
+    if posterior.n_dyads > _MOST_DYADS and not (tiled and plan.method == "langevin"):
         remedy = 'method="langevin"' if tiled else APPROXIMABLE
         raise ValueError(
             f"Sampling that visits every pair takes at most {_MOST_DYADS:,} dyads, and this "
-            f"network has {network.n_dyads:,}. Use {remedy}, or find_map()."
+            f"network has {posterior.n_dyads:,}. Use {remedy}, or find_map()."
         )
     method = _METHODS[plan.method]
-    values = network.n_nodes * (likelihood.dim + len(likelihood.effects))
+    values = n * (posterior.law.frames * dim + len(likelihood.effects))
     size = 5 * np.dtype(method.sampler.storage).itemsize * values * plan.chains
     size *= plan.draws or method.rounds.most_kept(values)
     require_memory(size, "Storing the draws", "Ask for fewer `draws`, or use find_map().")

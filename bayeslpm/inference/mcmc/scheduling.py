@@ -55,8 +55,8 @@ def schedule(
 
     # Costs are in dyads: of the plane, of the rows, which have no gradient, and of the prior.
     (tried, rows, passed, accepted), slowness = counts.sum(axis=2), groups.sums(times) / sizes
-    row = (target.n / 2 + 75) * target.likelihood.design.directions
-    prior = 500 + 10 * target.n * moves_centre(sizes, target.n)
+    row = (target.n / 2 + 75) * target.likelihood.design.directions * len(target.tables)
+    prior = 500 + 10 * target.n * target.paths.shape[1] * moves_centre(sizes, target.n)
     costs = 100 + 20 * sizes + (row * (rows + 2) + prior * passed) / (tried + 1)
     budget = work * min(times.max() / (1 + SLOW), 1)
     wanted = costs * ((slowness - 1) / SLOW).clip(0, 1) * tried / (accepted + _NEAR_MISS)

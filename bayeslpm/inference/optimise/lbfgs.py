@@ -32,7 +32,7 @@ def maximise(
         target.nodal,
         target.shared,
         target.dim,
-        target.likelihood.network.edges,
+        target.network.edges,
     )
     start_value, exact = density(point)[0], density.varied(single=False)
     if not np.isfinite(start_value):

@@ -132,7 +132,7 @@ class Optimiser:
     def polish(self, mode: Mode, rng: np.random.Generator) -> Mode:
         """Take the softening away by stages, ending on the model's own density."""
         # In many dimensions the mode is a long ridge, flat beside the posterior's spread.
-        tolerance = 0.01 * max(1, self.target.nodal.shape[1] / 2) ** 2
+        tolerance = 0.01 * max(1, self.target.likelihood.formula.n_free / 2) ** 2 * len(self.tables)
         for softness in (0.2, 0.02, 0):
             mode = replace(self, tolerance=tolerance, exact=True).ascend(mode.point, rng, softness)
         return mode
@@ -155,8 +155,10 @@ class SampledOptimiser(Optimiser):
         return list(map(SampledPairs, self.target.posterior.likelihoods, self.tables))
 
     def tables_at(self, point: np.ndarray, rng: np.random.Generator) -> Tables:
-        values = self.target.values(point)
-        return [sampler.table(values, rng, self.fineness) for sampler in self._samplers]
+        parts = zip(
+            self._samplers, self.target.posterior.local(self.target.values(point)), strict=True
+        )
+        return [sampler.table(values, rng, self.fineness) for sampler, values in parts]
 
     def ascend(
         self,
@@ -226,9 +228,8 @@ def relaxed(optimiser: Optimiser, layout: np.ndarray, rng: np.random.Generator) 
 
 
 def sampling_pays(posterior: Posterior) -> bool:
-    network = posterior.likelihood.network
-    approximable = all(map(can_approximate, posterior.likelihoods))
-    return approximable and network.n_dyads > 10 * usual_size(network)
+    sampled = sum(usual_size(x.network) for x in posterior.likelihoods)
+    return can_approximate(posterior.likelihood) and posterior.n_dyads > 10 * sampled
 
 
 def quickest(target: Target, budget: int, tolerance: float) -> Optimiser:

@@ -52,19 +52,21 @@ def find_mode(
 ) -> tuple[Values, dict[str, Any]]:
     """The natural values of the best point found, and a report on the search."""
     restarts, start, approximate, max_iterations, variances = vars(search).values()
-    likelihood, network = posterior.likelihood, posterior.likelihood.network
+    likelihood, network, n_dyads = posterior.likelihood, posterior.sites, posterior.n_dyads
     require_count("max_iterations", max_iterations)
-    sampled_search, approximable = approximate, all(map(can_approximate, posterior.likelihoods))
+    sampled_search, approximable = approximate, can_approximate(likelihood)
     if approximate is None:
         sampled_search = sampling_pays(posterior)
-        approximate = sampled_search and network.n_dyads > LARGEST_EXACT
+        approximate = sampled_search and n_dyads > LARGEST_EXACT
     if approximate and not approximable:
         raise ValueError(f"`approximate` needs {APPROXIMABLE}.")
     size = 800 * network.n_nodes * likelihood.dim + network.n_edges * (400 if approximate else 80)
     require_memory(size, "The point estimate", "Use fewer dimensions or a part of the network.")
+    if variances == "predictive" and len(posterior.likelihoods) > 1:
+        raise ValueError('variances="predictive" is for one network; leave it out for several.')
     target = Target(posterior, closed=True)
     if restarts is None:
-        restarts = 8 if network.n_dyads < 2e5 else 4 if network.n_dyads < 3e6 else 2
+        restarts = 8 if n_dyads < 2e5 else 4 if n_dyads < 3e6 else 2
         unimodal = sampled_search and not target.can_fold
         restarts = 1 if approximate or unimodal or start is not None else restarts
     jobs = list(enumerate(rng.spawn(require_count("restarts", restarts))))

@@ -97,7 +97,7 @@ def _by_holding_out(
     network = likelihood.network
     held = rng.random(network.n_edges) < _HELD_OUT_SHARE
     remaining = network.with_edges(network.edges[~held], network.weights[~held])
-    tables = [likelihood.design.exact_table(remaining), *optimiser.tables[1:]]
+    tables = [likelihood.design.exact_table(remaining)]
     training = replace(
         optimiser, tables=tables, budget=min(optimiser.budget, LONGEST_SAMPLED_ROUND)
     )
@@ -111,7 +111,7 @@ def _by_holding_out(
     def trial(point: np.ndarray) -> _Trial:
         point = training.ascend(point, rng).point
         arrays, table = (
-            likelihood.arrays_at(target.values(point)),
+            likelihood.arrays_at(*target.posterior.local(target.values(point))),
             training.tables_at(point, rng)[0],
         )
         untied = table.values.copy()

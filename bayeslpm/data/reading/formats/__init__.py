@@ -9,7 +9,7 @@ import networkx as nx
 
 from bayeslpm.data.reading.files import Part, refuse_other_formats
 from bayeslpm.data.reading.formats import delimited, graphs, matrix_market, pajek, ucinet
-from bayeslpm.data.reading.options import Options
+from bayeslpm.data.reading.options import Options, Undecided
 from bayeslpm.data.reading.ties import Ties
 from bayeslpm.runtime.limits import require_memory
 
@@ -37,11 +37,15 @@ def read(part: Part, options: Options) -> Ties:
         )
     if options.source is not None:
         raise ValueError(f"A {found[0]} file has no columns; leave out `source` and `target`.")
+    if options.by is not None:
+        raise ValueError(f"A {found[0]} file has no columns; pass time=True or layer=True.")
     require_memory(
         _MEMORY_FOR_A_BYTE * len(contents[0]), f"Reading {part.name}", "Save it as an edge list."
     )
     try:
         return _FORMATS[found[0]][1](contents.pop().decode(), options)
+    except Undecided as error:
+        raise Undecided(f"{part.name}, read as {found[0]}: {error}", error.names) from None
     except (
         nx.NetworkXError,
         ParseError,
