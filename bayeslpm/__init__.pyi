@@ -1,4 +1,5 @@
 from . import covariates as covariates
+from . import datasets as datasets
 from . import families as families
 from . import links as links
 from . import plots as plots

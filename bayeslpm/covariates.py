@@ -17,7 +17,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from bayeslpm.data.network import Network
-from bayeslpm.data.networks import Member
+from bayeslpm.data.networks import Member, key_name
 from bayeslpm.data.pair_values import pair_values
 from bayeslpm.data.reading.numbers import refuse_mistyped_numbers
 from bayeslpm.priors import Parameter
@@ -217,9 +217,10 @@ class Dyadic:
                 raise ValueError(
                     f"{what} is a dict, which is for several networks; pass one entry."
                 )
-            if network.key not in matrix:
-                raise ValueError(f"{what} has no entry for {network.key!r}; it has {list(matrix)}.")
-            matrix = matrix[network.key]
+            keys = {key_name(x): x for x in matrix}
+            if (name := key_name(network.key)) not in keys:
+                raise ValueError(f"{what} has no entry for {name}; it has {list(keys)}. Add one.")
+            matrix = matrix[keys[name]]
         return pair_values(matrix, network, self.name, what)
 
 

@@ -192,8 +192,8 @@ class Fit:
         For families other than Bernoulli, it is the expected value. Under `reciprocity`, a missing
         tie whose reverse was observed is predicted given that. It is NaN where a covariate is.
 
-        Of several networks, `at` names the time or the layer. A later time, or "next", is a
-        forecast of the wave after the last, in which the nodes keep their last attributes.
+        Of several networks, `at` names the time or the layer. A later time, or "next", forecasts
+        the wave after the last, in which the nodes keep their last attributes.
         """
         located = self.network.locate_pairs(pairs)
         return averages.expected_values(self.evaluator(at=at), located)
@@ -202,7 +202,7 @@ class Fit:
     def top_ties(
         self, k: int = 10, node: Hashable | None = None, *, draws: int = 200, at: Hashable = None
     ) -> pd.DataFrame:
-        """The `k` likeliest pairs that have no observed tie, overall or at one node; `at` a time or layer.
+        """The `k` likeliest pairs without an observed tie, overall or at one node. See `predict`.
 
         A point estimate puts alike nodes on one spot, which makes their ties equally likely. Such
         pairs are ranked by their shared partners (the Adamic-Adar index), and then by degree.
@@ -305,7 +305,7 @@ class Fit:
         return dyads.with_replicates(self.idata, self.model.posterior, self.draws(), rng)
 
     def to_networkx(self, at: Hashable = None) -> nx.Graph:
-        """The network, or the one `at` a time or layer, with the columns of `nodes` as node attributes.
+        """The network, or that `at` a time or layer, with the columns of `nodes` as attributes.
 
         A column whose name the network's own attributes have gets the prefix `fit_`.
         """

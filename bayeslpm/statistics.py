@@ -134,6 +134,16 @@ class Statistics:
         return max(64, _GEODESIC_WORK // 10 // (self.network.n_edges + self.network.n_nodes))
 
 
+def overlap(first: Network, second: Network) -> tuple[int, int, int]:
+    """The positive ties of both, of the first alone and of the second alone, among shared dyads."""
+    a, b = (
+        x.keys(other.observed(x.edges[x.weights > 0]))
+        for x, other in ((first, second), (second, first))
+    )
+    both = int(is_among(a, b).sum())
+    return both, len(a) - both, len(b) - both
+
+
 def auc(tied: np.ndarray, scores: np.ndarray) -> float:
     """The chance that a tied pair scores above an untied one, with equal scores counting half."""
     ties, others = int(tied.sum()), int((~tied).sum())

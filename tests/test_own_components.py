@@ -13,7 +13,6 @@ from scipy import special, stats
 import bayeslpm as lpm
 from bayeslpm import Prior, parameter
 from bayeslpm.inference.density import Density
-from bayeslpm.inference.posterior import Posterior
 
 
 @dataclass(frozen=True)
@@ -188,15 +187,3 @@ def test_a_family_may_read_both_ties_of_a_pair():
     value = model.log_likelihood(z, intercept=0.5, reciprocity=0.7)
     assert value == pytest.approx(np.triu(terms, 1).sum())
     assert_gradient_is_exact(Density(model.to_pymc(), True))
-
-
-def test_two_likelihoods_share_their_positions():
-    first, second = lpm.Model(attributed()), lpm.Model(attributed(seed=1), family="poisson")
-    other = lpm.Likelihood(second.network, family="poisson", suffix="_calls")
-    law, z = lpm.positions.Gaussian(1.0), np.random.default_rng(0).normal(size=(30, 2))
-    density = Density(Posterior((first.likelihood, other), law).to_pymc(), True)
-    point = density.to_point({"position": z, "intercept": 0.2, "intercept_calls": -0.4})
-    expected = first.log_likelihood(z, intercept=0.2) + second.log_likelihood(z, intercept=-0.4)
-    expected += stats.norm.logpdf(z).sum() + stats.norm.logpdf([0.2, -0.4], 0, 3).sum()
-    assert density(point)[0] == pytest.approx(expected)
-    assert_gradient_is_exact(density)

@@ -3,51 +3,28 @@
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from contextvars import copy_context
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayeslpm.data.network import Network, is_among, pairs_from_keys
-from bayeslpm.families import as_family
+from bayeslpm.checks.holding_out import choose_folds, score_fold
+from bayeslpm.data.network import Network
 from bayeslpm.fit import ConvergenceWarning
 from bayeslpm.inference.mcmc.sampling import choose_method
-from bayeslpm.likelihood.evaluator import Evaluator
-from bayeslpm.model import QUIET, Model
-from bayeslpm.predict import averages
+from bayeslpm.model import Model
 from bayeslpm.runtime.interrupts import interruptible
-from bayeslpm.runtime.limits import require_count, require_memory
 from bayeslpm.runtime.parallel import Seed, each_job
 from bayeslpm.runtime.progress import counting
 from bayeslpm.statistics import auc
-
-_MOST_DYADS_SCORED = 500_000
-_ABSENT_TO_A_TIE = 10
-_MOST_DRAWS = {"nuts": 2000, "langevin": 600}  # Twice a first round.
-
-
-@dataclass(frozen=True)
-class _Scored:
-    """The pairs to score, in folds. A sampled absent pair stands for `weight` of them.
-
-    The two ties of a directed pair have one number in `units`, and lie in one fold.
-    """
-
-    pairs: np.ndarray
-    y: np.ndarray
-    weights: np.ndarray
-    units: np.ndarray
-    folds: np.ndarray
-    odds_correction: float
 
 
 def compare(
     models: Mapping[str, Model],
     *,
     folds: int = 5,
+    holdout: str = "pairs",
     method: str | None = "auto",
     progressbar: bool = True,
     executor: Executor | None = None,
@@ -59,6 +36,9 @@ def compare(
     `method` is as in `Model.sample`, or "map", and `options` go to the fit. The
     table's heading and `attrs["method"]` say which ran. A model none of whose folds converged is
     not ranked: it comes last, is never `tied`, and raises a `ConvergenceWarning`.
+
+    Of several networks, a pair is held out in all of them at once. With `holdout="last"`, each
+    model instead forecasts the last wave from the others.
 
     | Column | Meaning |
     |---|---|
@@ -87,23 +67,25 @@ def compare(
             raise ValueError(
                 f"The model {name!r} describes other data than the first; compare like with like."
             )
-    if method != "map":
-        method = choose_method(method or "auto", first.network.n_nodes)
-    scored = _choose_pairs(first, folds, rng)
-    seeds = rng.integers(2**63, size=folds)
+    if holdout not in ("pairs", "last"):
+        raise ValueError(f'`holdout` must be "pairs" or "last"; got {holdout!r}.')
+    if method not in (None, "auto", "nuts", "langevin", "map"):
+        raise ValueError(f'`method` must be "auto", "nuts", "langevin" or "map"; got {method!r}.')
+    method = method if method == "map" else choose_method(method or "auto", first.posterior)
+    plan = choose_folds(list(models.values()), folds, holdout == "last", rng)
+    seeds = rng.integers(2**63, size=(folds := 1 if plan.forecast else folds))
     jobs = [(model, fold, int(seeds[fold])) for model in models.values() for fold in range(folds)]
     results = []
     with interruptible(), counting("Fitting folds", len(jobs), progressbar) as advance:
-        for result in each_job(partial(_score_fold, scored, method, options), jobs, executor):
+        for result in each_job(partial(score_fold, plan, method, options), jobs, executor):
             results.append(result)
             advance(1)
 
-    order = np.argsort(scored.folds, kind="stable")
-    y, weights, units = scored.y[order], scored.weights[order], scored.units[order]
     rows, scores = {}, {}
     for k, name in enumerate(models):
-        logs, means, converged = zip(*results[k * folds : (k + 1) * folds], strict=True)
-        scores[name], mean = np.concatenate(logs), np.concatenate(means)
+        parts, converged = zip(*results[k * folds : (k + 1) * folds], strict=True)
+        columns = zip(*(x for fold in parts for x in fold), strict=True)
+        y, weights, units, scores[name], mean = map(np.concatenate, columns)
         rows[name] = {
             "auc": auc(y > 0, mean),
             "calibration": _calibration(y, mean, weights),
@@ -117,7 +99,8 @@ def compare(
         message = f"No fold converged for {failed}, which cannot be ranked. Raise `{remedy}`."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     tuned = ", tuned for prediction" * (options.get("variances") == "predictive")
-    return table.rename_axis(columns=f"{folds} folds by {method}{tuned}")
+    held_out = "the last wave" if plan.forecast else f"{folds} folds"
+    return table.rename_axis(columns=f"{held_out} by {method}{tuned}")
 
 
 def _ranking(
@@ -135,77 +118,19 @@ def _ranking(
 
 
 def _same_data(first: Model, second: Model) -> bool:
-    a, b = first.network, second.network
+    ours, theirs = (x.networks or {None: x.network} for x in (first, second))
+    if (list(ours), first.family.dtype) != (list(theirs), second.family.dtype):
+        return False
+    return all(map(partial(_same_ties, first, second), ours.values(), theirs.values()))
+
+
+def _same_ties(first: Model, second: Model, a: Network, b: Network) -> bool:
     return (
-        (a.nodes, a.directed, a.n_dyads, first.family.dtype)
-        == (b.nodes, b.directed, b.n_dyads, second.family.dtype)
+        (a.nodes, a.directed, a.n_dyads) == (b.nodes, b.directed, b.n_dyads)
         and np.array_equal(a.edges, b.edges)
         and np.array_equal(a.missing, b.missing)
         and np.array_equal(first.family.response(a.weights), second.family.response(b.weights))
     )
-
-
-def _choose_pairs(model: Model, folds: int, rng: np.random.Generator) -> _Scored:
-    """Pairs are chosen whatever their direction, as a tie tells much about its reverse."""
-    network, wanted = model.network, _ABSENT_TO_A_TIE * model.network.n_edges
-    absent_count = network.n_dyads - network.n_edges
-    if model.family.binary and absent_count > max(_MOST_DYADS_SCORED, 2 * wanted):
-        tied = _with_reverses(network, network.edges)
-        absent = _with_reverses(
-            network, network.absent_pairs(wanted // (1 + network.directed), rng)
-        )
-        absent = absent[~is_among(network.keys(absent), network.keys(tied))]
-        pairs, share = np.concatenate([tied, absent]), len(absent) / (network.n_dyads - len(tied))
-        weights = np.repeat([1, 1 / share], [len(tied), len(absent)])
-    else:
-        require_memory(120 * network.n_dyads, "Holding out every dyad", "Compare on fewer nodes.")
-        pairs, weights, share = network.observed_dyads(), np.ones(network.n_dyads), 1.0
-    keys, units = np.unique(network.keys(np.sort(pairs)), return_inverse=True)
-    assigned = rng.permutation(len(keys)) % require_count("folds", folds, 2, len(keys))
-    # Hiding ties at a higher rate than absent pairs lowers the fitted odds by a known factor.
-    correction = (1 - share / folds) / (1 - 1 / folds)
-    y = model.likelihood.design.response(pairs)
-    return _Scored(pairs, y, weights, units, assigned[units], correction)
-
-
-def _with_reverses(network: Network, pairs: np.ndarray) -> np.ndarray:
-    """The observed dyads between the same nodes, sorted."""
-    keys = network.keys(np.concatenate([pairs, pairs[:, ::-1]]) if network.directed else pairs)
-    return network.observed(pairs_from_keys(np.unique(keys), network.n_nodes))
-
-
-def _score_fold(
-    scored: _Scored, method: str, options: dict[str, Any], job: tuple[Model, int, int]
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    model, fold, seed = job
-    pairs, y = scored.pairs[scored.folds == fold], scored.y[scored.folds == fold]
-    network, quietly = model.network, copy_context()
-    # A rare level may be hidden whole, and must keep its place.
-    family = as_family(model.options["family"]).for_network(network)
-    training = model.replace(network.hide(pairs), family=family)
-    quietly.run(QUIET.set, True)
-    if method != "map":
-        options = {
-            "method": method,
-            "max_draws": _MOST_DRAWS[method],
-            "progressbar": False,
-        } | options
-    fitter = training.find_map if method == "map" else training.sample
-    fit = quietly.run(partial(fitter, **options, random_seed=seed))
-    if fit.diagnostics.get("interrupted"):
-        raise KeyboardInterrupt
-    evaluate = Evaluator(training.likelihood, fit.some_draws())
-    mean = averages.expected_values(evaluate, pairs)
-    reverse_y = np.full(len(pairs), np.nan)
-    if network.directed:
-        observed, values, *_ = model.likelihood.design.observed_values(pairs[:, ::-1])
-        reverse_y = np.where(observed, values, np.nan)
-    logs = averages.log_predictive(evaluate, pairs, y, reverse_y)
-    if scored.odds_correction != 1:
-        normaliser = 1 + (scored.odds_correction - 1) * mean
-        logs += y * np.log(scored.odds_correction) - np.log(normaliser)
-        mean *= scored.odds_correction / normaliser
-    return logs, mean, fit.converged
 
 
 def _calibration(y: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> float:

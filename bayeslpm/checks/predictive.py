@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayeslpm.data.network import Network
+from bayeslpm.data.networks import TIME
 from bayeslpm.fit import Fit
 from bayeslpm.model import Model
 from bayeslpm.priors import Values
@@ -19,12 +21,12 @@ from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import require_count
 from bayeslpm.runtime.parallel import Seed, each_job
 from bayeslpm.runtime.progress import counting
-from bayeslpm.simulation import draw_network
-from bayeslpm.statistics import Statistics
+from bayeslpm.statistics import Statistics, overlap
 
 type OwnStatistics = Mapping[str, Callable[[Network], float]]
 
 SURPRISING = 0.02
+_MOST_CROSSED = 6  # Of more layers than this, only neighbours are compared.
 _MORE_STRUCTURE = "try a higher `dim`, another link, or clusters"
 # What to say when the observed value is above the replicates, and when it is below them.
 _VERDICTS = {
@@ -68,6 +70,22 @@ _VERDICTS = {
         "a pair's two values are more alike than predicted: try reciprocity=True, under Normal",
         "a pair's two values are less alike than predicted: try sociality",
     ),
+    "kept": (
+        "ties last longer than predicted: try covariates.Previous()",
+        "ties last less long than predicted: try a lower persistence, or Previous()",
+    ),
+    "formed": (
+        "more ties are new than predicted: try a lower persistence, or Previous()",
+        "fewer ties are new than predicted: try covariates.Previous()",
+    ),
+    "dropped": (
+        "more ties end than predicted: try a lower persistence, or Previous()",
+        "fewer ties end than predicted: try covariates.Previous()",
+    ),
+    "shared": (
+        "the layers overlap more than their positions explain: try a higher `dim`, or sociality",
+        "the layers overlap less than predicted: fit them apart",
+    ),
     "first_side_degree": ("the first side's degrees are not reproduced: try sociality",) * 2,
     "second_side_degree": ("the second side's degrees are not reproduced: try sociality",) * 2,
     "degree": ("the degrees are not reproduced: try sociality",) * 2,
@@ -83,7 +101,8 @@ class PredictiveCheck:
     """Statistics of the `observed` network, and of each network `replicated` from the model.
 
     A statistic is a number, or a distribution: counts at 0, 1, 2 and so on. `kind` is
-    "posterior", "prior", or "plug-in" for a point estimate, whose intervals are too narrow.
+    "posterior", "prior", or "plug-in" for a point estimate, whose intervals are too narrow. Of
+    several `networks`, each has its own statistics, as in "edges [2020]".
 
     >>> check = lpm.prior_predictive_check(lpm.Model(nx.karate_club_graph()), 20, random_seed=1)
     >>> float(check.summary().loc["edges", "observed"])
@@ -93,6 +112,7 @@ class PredictiveCheck:
     kind: str
     observed: dict[str, np.ndarray]
     replicated: dict[str, np.ndarray]
+    networks: int = 1
 
     def tail_probability(self, name: str) -> float:
         """Two-sided for a number. For a distribution, of a gap from the mean at least as wide."""
@@ -109,14 +129,14 @@ class PredictiveCheck:
     def verdict(self, name: str) -> str:
         """Either "ok", or what is wrong and what to try."""
         observed, replicated = self.observed[name], self.replicated[name]
-        if self.tail_probability(name) >= SURPRISING:
-            least = (1 if observed.ndim else 2) / (len(replicated) + 1)
-            if self.tail_probability(name) <= least:
-                return "beyond every replicate: use at least 100 `replicates` to judge"
+        p, least = self.tail_probability(name), (1 if observed.ndim else 2) / (len(replicated) + 1)
+        if p > least and p >= SURPRISING / self.networks:
             return "ok"
+        if p >= SURPRISING:
+            return "beyond every replicate: use at least 100 `replicates` to judge"
         if self.kind == "prior":
             return "the priors make this unlikely: widen them"
-        above, below = _VERDICTS.get(name, ("underpredicted", "overpredicted"))
+        above, below = _VERDICTS.get(name.split(" [")[0], ("underpredicted", "overpredicted"))
         return above if observed.mean() > replicated.mean() else below
 
     @property
@@ -136,7 +156,7 @@ class PredictiveCheck:
         """Observed and replicated counts at each value."""
         columns = {"observed": self.observed[name], **interval(self.replicated[name], ci_prob)}
         table = pd.DataFrame(columns).rename_axis(name)
-        if name == "geodesics":
+        if name.split(" [")[0] == "geodesics":
             table = table.iloc[np.roll(table.index, -1)].rename({0: "unreachable"})
         return table
 
@@ -210,18 +230,19 @@ def _check(
     executor: Executor | None,
     seed: Seed,
 ) -> PredictiveCheck:
-    sources = Statistics(model.network).affordable_sources
+    given = [x.network for x in model.posterior.likelihoods]
+    sources = max(Statistics(model.network).affordable_sources // len(given), 64)
     jobs = list(zip(values, np.random.default_rng(seed).spawn(len(values)), strict=True))
     size = 1 if executor is None else 25  # Each batch sends the model to a worker.
     batches = [jobs[start : start + size] for start in range(0, len(jobs), size)]
-    rows = [_measure(model, own, sources, model.network)]
+    rows = [_measure_all(model, own, sources, given)]
     with counting("Simulating networks", len(jobs), progressbar) as advance:
         for batch in each_job(partial(_replicate, model, own, sources), batches, executor):
             rows += batch
             advance(len(batch))
     table = {name: stack(row[name] for row in rows) for name in rows[0]}
     observed = {name: np.asarray(x[0]) for name, x in table.items()}
-    return PredictiveCheck(kind, observed, {name: x[1:] for name, x in table.items()})
+    return PredictiveCheck(kind, observed, {name: x[1:] for name, x in table.items()}, len(given))
 
 
 def _replicate(
@@ -230,11 +251,31 @@ def _replicate(
     sources: int,
     jobs: list[tuple[Values | None, np.random.Generator]],
 ) -> list[dict[str, Any]]:
-    networks = (
-        draw_network(model.likelihood, values or model.posterior.draw_prior(rng), rng)
-        for values, rng in jobs
-    )
-    return [_measure(model, own, sources, network) for network in networks]
+    posterior = model.posterior
+    drawn = (posterior.draw_networks(x or posterior.draw_prior(rng), rng) for x, rng in jobs)
+    return [_measure_all(model, own, sources, list(networks)) for networks in drawn]
+
+
+def _measure_all(
+    model: Model, own: OwnStatistics, sources: int, networks: list[Network]
+) -> dict[str, Any]:
+    """Each network's statistics, and those between them."""
+    if not (data := model.networks):
+        return _measure(model, own, sources, *networks)
+    named = list(zip(data.names, [*list(data.values())[: -len(networks)], *networks], strict=True))
+    row = {
+        f"{name} [{key}]": x
+        for key, network in named[-len(networks) :]
+        for name, x in _measure(model, own, sources, network).items()
+    }
+    crossed = data.kind != TIME and len(named) <= _MOST_CROSSED
+    for (a, first), (b, second) in combinations(named, 2) if crossed else pairwise(named):
+        counts = dict(zip(("kept", "dropped", "formed"), overlap(first, second), strict=True))
+        if data.kind == TIME:
+            row |= {f"{name} [{a} to {b}]": x for name, x in counts.items()}
+        else:
+            row[f"shared [{a}, {b}]"] = counts["kept"]
+    return row
 
 
 def _measure(model: Model, own: OwnStatistics, sources: int, network: Network) -> dict[str, Any]:

@@ -23,9 +23,13 @@ _SPELLINGS = {
     r"directed=True or directed=False": "--directed or --undirected",
     r"header=True or False": "--header or --no-header",
     r"(?:as_network\()?directed=False\)?": "--undirected",
+    r"(?:take all by|use) read_networks or as_networks, with": "use",
+    r"\b(time|layer)=True": r"--\1",
+    r"`(time|layer)`": r"--\1",
+    r"covariates\.Previous\(\)|Previous\(\)": "--previous",
     r"`directed`": "--directed or --undirected",
     r"(reciprocity|sociality)=True": r"--\1",
-    r'(method|variances|sociality)="(\w+)"': r"--\1 \2",
+    r'(method|variances|sociality|holdout)="(\w+)"': r"--\1 \2",
     r"weight=False": "--unweighted",
     r"bipartite=True": "--bipartite",
     r'layout="(\w+)"': r"--layout \1",
@@ -33,7 +37,7 @@ _SPELLINGS = {
     r"missing_values=\[\]": "--missing-values with no code after it",
     r'missing_values=\[("[^"]*")\]': r"--missing-values \1",
     r"\bsource=(\S+|\"[^\"]*\"), target=": r"--source \1 --target ",
-    r"\b(weight|network|decimal)=": r"--\1 ",
+    r"\b(weight|network|decimal|time|layer)=": r"--\1 ",
     r"`(max|missing)_(draws|values)`": r"--\1-\2",
     r"`(nodes|weight|separator|encoding|bipartite|source|target|network|decimal)`": r"--\1",
     r"`(dim|family|draws|folds|cores|color|reciprocity|trials)`": r"--\1",
@@ -63,6 +67,9 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--draws", type=int, help="draws a chain (default: until converged)")
     fit.add_argument("--color", metavar="COLUMN", help="colour the nodes by this attribute")
     compare.add_argument("--folds", type=int, default=5)
+    compare.add_argument(
+        "--holdout", choices=["pairs", "last"], default="pairs", help="last: forecast the last wave"
+    )
     return parser
 
 
@@ -80,6 +87,14 @@ def _add_reading_options(command: argparse.ArgumentParser) -> None:
     add("--target", metavar="COLUMN", help="where ties end")
     add("--missing-values", nargs="*", metavar="CODE", help="codes that mean not observed")
     add("--network", metavar="NAME", help="which network, matrix or sheet of several")
+    add(
+        "--time",
+        nargs="?",
+        const=True,
+        metavar="COLUMN",
+        help="waves: by a column, or the file's own",
+    )
+    add("--layer", nargs="?", const=True, metavar="COLUMN", help="layers, in the same way")
     add("--layout", choices=["edges", "matrix", "adjacency"])
     add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
     add("--header", action=argparse.BooleanOptionalAction)
@@ -104,18 +119,29 @@ def _add_fitting_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("--cores", type=int)
 
 
-def _read(arguments: argparse.Namespace) -> lpm.Network:
+def _read(arguments: argparse.Namespace) -> lpm.Network | lpm.Networks:
     names = inspect.signature(lpm.read_network).parameters.keys() & vars(arguments)
+    options = {x: getattr(arguments, x) for x in names}
     with warnings.catch_warnings(action="ignore", category=lpm.ReadingNote):  # Printed with it.
-        return lpm.read_network(arguments.file, **{x: getattr(arguments, x) for x in names})
+        if arguments.time is None and arguments.layer is None:
+            return lpm.read_network(arguments.file, **options)
+        if options.pop("network") is not None:
+            raise ValueError("--network picks one network, and --time and --layer take all.")
+        return lpm.read_networks(
+            arguments.file, time=arguments.time, layer=arguments.layer, **options
+        )
+
+
+def _one(data: lpm.Network | lpm.Networks) -> lpm.Network:
+    return data.pooled if isinstance(data, lpm.Networks) else data
 
 
 def _info(arguments: argparse.Namespace) -> None:
     from bayeslpm.statistics import Statistics
 
-    network = _read(arguments)
-    print(_respell(repr(network)))
-    if network.n_edges:
+    network = _one(data := _read(arguments))
+    print(_respell(repr(data)))
+    if network.n_edges and network is data:
         statistics = Statistics(network)
         print(f"density: {network.density:.4g}")
         for name in ("mean_degree", "max_degree", "isolates", "components", "transitivity"):
@@ -128,10 +154,10 @@ def _info(arguments: argparse.Namespace) -> None:
 def _fit(arguments: argparse.Namespace) -> None:
     folder = arguments.out
     _check_folder(folder, arguments.overwrite)
-    network = _read(arguments)
+    network = _one(data := _read(arguments))
     if arguments.color is not None and arguments.color not in network.attributes:
         raise ValueError(f"`color` must be one of the attributes {list(network.attributes)}.")
-    (model,) = build_models(arguments, network).values()
+    (model,) = build_models(arguments, data).values()
     print(_respell(repr(model)))
     options = _fitting_options(arguments)
     if arguments.method == "map":
@@ -208,8 +234,8 @@ def _publish(fit: lpm.Fit, pending: Path, arguments: argparse.Namespace) -> None
 def _compare(arguments: argparse.Namespace) -> None:
     models = build_models(arguments, network := _read(arguments))
     print(_respell(repr(network)))
-    _progress(f"Fitting {len(models)} models to {arguments.folds} folds each.")
-    options = _fitting_options(arguments)
+    _progress(f"Fitting {len(models)} models.")
+    options = _fitting_options(arguments) | {"holdout": arguments.holdout}
     table = lpm.compare(models, folds=arguments.folds, method=arguments.method, **options)
     print(table.to_string(float_format="{:.3f}".format))
 

@@ -31,6 +31,7 @@ def add_model_options(command: argparse.ArgumentParser, several: bool) -> None:
         choices=["sender", "receiver", "shared", "correlated"],
         help="random effects for each node",
     )
+    add("--previous", action="store_true", help="with --time: the pair's value in the wave before")
     repeated: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
     for name in ("AbsDiff", "Match", *_ADDITIVE):
         add(f"--{name.lower()}", **repeated, help="a covariate")
@@ -47,29 +48,31 @@ def _clusters(text: str) -> int | None:
     return None if text == "auto" else int(text)
 
 
-def build_models(arguments: argparse.Namespace, network: lpm.Network) -> dict[str, lpm.Model]:
+def build_models(
+    arguments: argparse.Namespace, data: lpm.Network | lpm.Networks
+) -> dict[str, lpm.Model]:
     """One for each combination of the options that take several values."""
     shared = {name: getattr(arguments, name) for name in ("sociality", "reciprocity")}
-    shared |= {"family": _family(arguments, network), "covariates": _covariates(arguments, network)}
+    shared |= {"family": _family(arguments), "covariates": _covariates(arguments)}
     models = {}
     for dim, link, k in product(arguments.dim, arguments.link, arguments.clusters):
         law = None if k == 1 or not dim else lpm.positions.Mixture(k)
         name = f"dim={dim}, {link}" + f", {k or 'inferred'} clusters" * (law is not None)
-        models[name] = lpm.Model(network, dim, link=link, positions=law, **shared)
+        models[name] = lpm.Model(data, dim, link=link, positions=law, **shared)
     return models
 
 
-def _family(arguments: argparse.Namespace, network: lpm.Network) -> Any:
+def _family(arguments: argparse.Namespace) -> Any:
     family, trials = arguments.family or "bernoulli", arguments.trials
     if trials is not None or family == "binomial":
         if arguments.family not in (None, "binomial") or trials is None:
             raise ValueError("--trials and the binomial family go together.")
         whole = trials.lstrip("-").isdecimal()
-        family = lpm.families.Binomial(int(trials) if whole else _by_pair(network, trials, None))
+        family = lpm.families.Binomial(int(trials) if whole else _by_pair(trials, None))
     return lpm.families.ZeroInflated(family) if arguments.zero_inflated else family
 
 
-def _covariates(arguments: argparse.Namespace, network: lpm.Network) -> list[Any]:
+def _covariates(arguments: argparse.Namespace) -> list[Any]:
     kinds = lpm.covariates
     additive = [(name, x) for name in _ADDITIVE for x in getattr(arguments, name.lower())]
     used = {x for _, x in additive}.union(arguments.match, arguments.match_by_level)
@@ -81,11 +84,11 @@ def _covariates(arguments: argparse.Namespace, network: lpm.Network) -> list[Any
     for kind, files in ((kinds.Dyadic, arguments.dyadic), (kinds.Offset, arguments.offset)):
         for path, *columns in files:
             for column in columns or [None]:
-                terms.append(kind(_by_pair(network, path, column), column or Path(path).stem))
-    return terms
+                terms.append(kind(_by_pair(path, column), column or Path(path).stem))
+    return terms + [kinds.Previous()] * arguments.previous
 
 
-def _by_pair(network: lpm.Network, path: str, column: str | None) -> lpm.Network:
+def _by_pair(path: str, column: str | None) -> lpm.Network:
     """Read as directed, so that a pair's two rows are compared and not merged."""
     with warnings.catch_warnings(action="ignore", category=lpm.ReadingNote):
         return lpm.read_network(path, directed=True, bipartite=False, weight=column)

@@ -42,12 +42,11 @@ class _Stacked(Network):
         return self.dyads_within
 
 
-def stacked(parts: Sequence[Network], keys: Iterable[Hashable] = ()) -> Network:
+def stacked(parts: Sequence[Network]) -> Network:
     """The `parts` side by side, with a node for each (key, label)."""
-    first, keys = parts[0], list(keys)
-    if len(parts) == 1 and not keys:
-        return first
-    keys = keys or [getattr(x, "key", k) for k, x in enumerate(parts)]
+    if len(parts) == 1:
+        return parts[0]
+    first, keys = parts[0], [getattr(x, "key", k) for k, x in enumerate(parts)]
     edges, missing = (
         np.concatenate([getattr(x, name) + k * first.n_nodes for k, x in enumerate(parts)])
         for name in ("edges", "missing")
@@ -83,6 +82,10 @@ def pooled(parts: Sequence[Network]) -> Network:
         last.side,
         last.attributes,
     )
+
+
+def key_name(key: Hashable) -> str:
+    return str(key).removesuffix(" 00:00:00")
 
 
 def moment(key: Any) -> float | None:
@@ -125,7 +128,7 @@ class Networks(Mapping[Hashable, Network]):
 
     def as_key(self, given: Any) -> Hashable:
         """`given` as the keys are written: "2020-03-01" may stand for a date, and "3" for 3."""
-        by_text = {str(key).removesuffix(" 00:00:00"): key for key in self}
+        by_text = dict(zip(self.names, self, strict=True))
         if given in self._networks or str(given) in by_text:
             return given if given in self._networks else by_text[str(given)]
         dated = isinstance(next(iter(self)), pd.Timestamp)
@@ -135,9 +138,14 @@ class Networks(Mapping[Hashable, Network]):
         """The place of a time or a layer, from 0."""
         if key not in self:
             raise ValueError(
-                f"{key!r} is no {self.kind} of these networks; they have {list(self)}."
+                f"{key!r} is no {self.kind} of these networks; they have {self.names}."
             )
         return list(self).index(self.as_key(key))
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The keys as text."""
+        return list(map(key_name, self))
 
     @property
     def nodes(self) -> tuple[Hashable, ...]:

@@ -31,9 +31,6 @@ def describe(posterior: Posterior, data: Network | Networks) -> str:
         ),
     ]
     read = repr(data)
-    if any(
-        (family.response(x.network.weights) != x.network.weights).any()
-        for x in posterior.likelihoods
-    ):
+    if (family.response(weights := posterior.stacked.weights) != weights).any():
         read += "\n  Every positive weight is read as a tie."
     return "\n  ".join(lines) + f"\n{read}"

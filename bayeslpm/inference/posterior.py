@@ -11,6 +11,7 @@ import pymc as pm
 
 from bayeslpm.components import Block, Role
 from bayeslpm.data.network import Network, label_index
+from bayeslpm.data.networks import stacked
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.positions import Ball, PositionLaw
 from bayeslpm.positions.node_law import NodeLaw
@@ -52,10 +53,15 @@ class Posterior:
         """The ties that suggest where to start, and which nodes might jump."""
         return self.likelihood.network
 
+    @cached_property
+    def stacked(self) -> Network:
+        """Every network that is modelled, side by side."""
+        return stacked([x.network for x in self.likelihoods])
+
     @property
     def sites(self) -> Network:
         """A network with a node for each position."""
-        return self.network
+        return self.stacked if self.law.frames > 1 else self.network
 
     @property
     def n_dyads(self) -> int:

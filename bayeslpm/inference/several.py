@@ -12,7 +12,7 @@ from pytensor.tensor import TensorVariable
 from bayeslpm.components import Block
 from bayeslpm.covariates import Previous
 from bayeslpm.data.network import Network, is_among
-from bayeslpm.data.networks import LAYER, TIME, Member, Networks, moment, pooled, stacked
+from bayeslpm.data.networks import LAYER, TIME, Member, Networks, moment, pooled
 from bayeslpm.families import Family, as_family
 from bayeslpm.inference.posterior import Posterior, coordinate
 from bayeslpm.likelihood import Likelihood
@@ -77,19 +77,13 @@ class SeveralPosterior(Posterior):
         return pooled(list(self.networks.values()))
 
     @cached_property
-    def sites(self) -> Network:
-        moving = self.law.frames > 1
-        return stacked(list(self.networks.values()), self.networks) if moving else self.network
-
-    @cached_property
     def blocks(self) -> dict[str, Block]:
         return super().blocks | {x.name: x for x in self.differences.blocks(self.likelihood.scale)}
 
     @property
     def labels(self) -> dict[str, list]:
-        keys = (
-            x if isinstance(x, int) else str(x).removesuffix(" 00:00:00") for x in self.networks
-        )
+        numbered = all(isinstance(x, int) for x in self.networks)
+        keys = self.networks if numbered else self.networks.names
         return super().labels | {self.networks.kind: coordinate(keys)}
 
     @property

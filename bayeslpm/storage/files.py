@@ -45,6 +45,9 @@ def _as_text(label: Any) -> str:
 
 
 def write_table(table: pd.DataFrame, path: str | PathLike[str]) -> None:
-    labels = pd.Index([_as_text(label) for label in table.index], name=table.index.name)
+    levels = map(table.index.get_level_values, range(table.index.nlevels))
+    labels = pd.MultiIndex.from_arrays(
+        [list(map(_as_text, x)) for x in levels], names=table.index.names
+    )
     with replacing(path) as temporary:
         table.set_axis(labels).to_csv(temporary, encoding="utf-8")

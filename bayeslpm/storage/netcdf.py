@@ -4,7 +4,8 @@ import io
 import json
 import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,16 +23,21 @@ from bayeslpm.links import Link
 from bayeslpm.model import Model
 from bayeslpm.priors import Values
 from bayeslpm.runtime.limits import require_memory
-from bayeslpm.storage import migrations
-from bayeslpm.storage.codec import decode, decode_table, encode, encode_table, saved_as
+from bayeslpm.storage import migrations, networks
+from bayeslpm.storage.codec import decode, encode, saved_as
 from bayeslpm.storage.files import replacing
 
-FORMAT_VERSION = 3
-_OWN_GROUPS = ("network", "dyadic")
+FORMAT_VERSION = 4
 
 
 def save(fit: Fit, path: str | PathLike[str]) -> None:
-    network, matrices = fit.network, dict[str, Any]()
+    matrices = dict[str, Any]()
+
+    def kept(item: Any) -> str:
+        key, entries = f"matrix_{len(matrices) // 2}", item.entries(fit.network)
+        matrices[f"{key}_pairs"] = ((key, "end"), entries.edges)
+        matrices[f"{key}_values"] = (key, entries.weights)
+        return key
 
     def outside(item: Any) -> dict[str, Any]:
         if isinstance(link := fit.model.options["link"], Link) and item is link.core:
@@ -39,39 +45,24 @@ def save(fit: Fit, path: str | PathLike[str]) -> None:
             return {"link": repr(item), "parameters": list(item.parameters), "log_odds": probe}
         if saved_as(item) == "code":
             return {"component": repr(item)}
-        key, entries = f"matrix_{len(matrices) // 2}", item.entries(network)
-        matrices[f"{key}_pairs"] = ((key, "end"), entries.edges)
-        matrices[f"{key}_values"] = (key, entries.weights)
         if not isinstance(item, Dyadic):
-            return {"matrix": key, "trials": True}
+            return {"matrix": kept(item), "trials": True}
+        several = isinstance(item.matrix, Mapping) and item.matrix.items()
         return {
-            "matrix": key,
+            "matrix": encode({k: kept(replace(item, matrix=x)) for k, x in several})
+            if several
+            else kept(item),
             "name": item.name,
             "prior": encode(item.prior),
             "center": item.center,
         }
 
-    description = {
-        "nodes": encode(list(network.nodes)),
-        "directed": network.directed,
-        "attributes": encode_table(network.attributes),
-        "notes": network.notes,
-        "model": encode(fit.model.options, outside),
-    }
-    arrays = {
-        "edges": (("edge", "end"), network.edges),
-        "weights": ("edge", network.weights),
-        "missing": (("missing_pair", "end"), network.missing),
-        "side": (
-            "member",
-            np.zeros(0, np.int8) if network.side is None else network.side.astype(np.int8),
-        ),
-    }
     tree = fit.idata.map_over_datasets(xr.Dataset.drop_encoding)  # No packing changes a value.
     tree.attrs = tree.attrs | {"bayeslpm_format": FORMAT_VERSION}
-    tree["network"] = xr.Dataset(
-        arrays, attrs={"description": json.dumps(description, allow_nan=False)}
-    )
+    for name, group in networks.as_groups(
+        fit.model.data, encode(fit.model.options, outside)
+    ).items():
+        tree[name] = group
     tree["dyadic"] = xr.Dataset(matrices)
     tree.attrs["checksums"] = json.dumps(_checksums(tree))
     require_memory(2 * tree.nbytes, "Saving the fit", "Free some memory; the fit is unharmed.")
@@ -88,6 +79,8 @@ def _checksums(tree: xr.DataTree) -> dict[str, int]:
         "description": zlib.crc32(tree["network"].attrs["description"].encode()),
     }
     for name, group in tree.children.items():
+        if name.startswith("network_") and "description" in group.attrs:
+            sums[name] = zlib.crc32(group.attrs["description"].encode())
         for key, x in group.variables.items():
             if x.dtype.kind in "biuf":
                 total = 0
@@ -142,27 +135,13 @@ def load(
 
 
 def _rebuild(tree: xr.DataTree, link: Link | None, components: Sequence[Any]) -> Fit:
-    stored = tree["network"]
-    description = json.loads(stored.attrs["description"])
-    network = Network(
-        tuple(decode(description["nodes"])),
-        stored["edges"].values.astype(np.int32),
-        stored["weights"].values,
-        description["directed"],
-        stored["missing"].values.astype(np.int32),
-        stored["side"].values.astype(bool) if stored["side"].size else None,
-        decode_table(description["attributes"]),
-        tuple(description["notes"]),
-    )
-    n, saved_links = network.n_nodes, []
-    # The compiled loops trust their indices.
-    ends = np.concatenate([network.edges, network.missing])
-    if (
-        tree["posterior"].sizes["node"] != n
-        or ((ends < 0) | (ends >= n)).any()
-        or not network.is_dyad(ends).all()
-    ):
-        raise IndexError("the network does not match the draws")
+    (data, described, groups), saved_links = networks.from_groups(tree), []
+    network = data if isinstance(data, Network) else next(iter(data.values()))
+
+    def matrix(key: str) -> sparse.csr_array:
+        pairs, values = (tree["dyadic"][f"{key}_{x}"].values for x in ("pairs", "values"))
+        entries = sparse.csr_array((values, pairs.T), shape=(network.n_nodes,) * 2)
+        return entries + entries.T if network.triangular else entries
 
     def outside(saved: dict[str, Any]) -> Any:
         if wanted := saved.get("component"):
@@ -170,15 +149,11 @@ def _rebuild(tree: xr.DataTree, link: Link | None, components: Sequence[Any]) ->
                 raise ValueError(f"The fit used {wanted}. Pass it: load(path, components=[...]).")
             return given[wanted]
         if "matrix" in saved:
-            pairs, values = (
-                tree["dyadic"][f"{saved['matrix']}_{x}"].values for x in ("pairs", "values")
-            )
-            matrix = sparse.csr_array((values, pairs.T), shape=(n, n))
-            matrix = matrix + matrix.T if network.triangular else matrix
             if "trials" in saved:
-                return Binomial(matrix)
+                return Binomial(matrix(saved["matrix"]))
+            keys = decode(saved["matrix"])
             return Dyadic(
-                matrix,
+                matrix(keys) if isinstance(keys, str) else {k: matrix(x) for k, x in keys.items()},
                 saved["name"],
                 decode(saved["prior"]),
                 center=saved["center"],
@@ -190,9 +165,9 @@ def _rebuild(tree: xr.DataTree, link: Link | None, components: Sequence[Any]) ->
         return custom
 
     with warnings.catch_warnings(action="ignore"):  # They were given when it was first built.
-        model = Model(network, **decode(description["model"], outside))
+        model = Model(data, **decode(described, outside))
     migrations.add_coefficient_parts(tree, model.likelihood.regression.parts)
-    fit = Fit(model, tree.drop_nodes(_OWN_GROUPS))
+    fit = Fit(model, tree.drop_nodes([*groups, "dyadic"]))
     if link is not None and not saved_links:
         raise ValueError(f"The file holds its own link, {model.link!r}; leave `link` out.")
     for custom, saved in saved_links:

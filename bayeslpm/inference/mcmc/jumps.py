@@ -4,7 +4,8 @@ A group keeps its inner distances, and often fits on either side of a crowd that
 it through. Most tries are hopeless, so acceptance is delayed (Christen and Fox 2005): it is decided
 in stages, whose ratios multiply to the whole one and each invert for the reverse move.
 
-A node that moves over time is reflected with its whole path, and its mean position sets the plane.
+A node that moves over time is reflected with its whole path or a stretch of it. Its mean position
+over that stretch sets the plane.
 """
 
 from collections.abc import Sequence
@@ -156,6 +157,15 @@ def _move(scalars: np.ndarray, network: int, path: np.ndarray, dim: int, into: n
         into[k] = scalars[network, -1] * path[first + k]
 
 
+@inlined
+def _stretch(frames: int, dim: int, stream: Stream) -> tuple[int, int, int]:
+    """Where it starts and stops in a path, and `dim`: the whole, a beginning, an end or a wave."""
+    if frames == 1:
+        return 0, dim, dim
+    kind, cut = int(4 * uniform(stream)), int(frames * uniform(stream))
+    return (cut if kind > 1 else 0) * dim, (cut + 1 if kind % 2 else frames) * dim, dim
+
+
 @jit
 def _log_likelihood(
     rows: Rows,
@@ -164,11 +174,13 @@ def _log_likelihood(
     scalars: np.ndarray,
     node: int,
     path: np.ndarray,
-    dim: int,
+    stretch: tuple[int, int, int],
 ) -> float:
-    """Of a node's pairs in every network, were it on that `path`."""
-    total, n = 0.0, len(features) // len(scalars)
+    """Of a node's pairs, were it on that `path`, in the networks that a `_stretch` of it enters."""
+    (start, stop, dim), total, n = stretch, 0.0, len(features) // len(scalars)
     for network in range(len(scalars)):
+        if not start <= network * dim % len(path) < stop:
+            continue
         own = scalars[network]
         copy(own, features[network * n + node])
         _move(scalars, network, path, dim, own)
@@ -232,13 +244,18 @@ def _sweep(
         members, sides, size = groups.members[low:high], groups.sides[low:high], high - low
         partners = groups.partners[groups.starts[group, 1] : groups.starts[group + 1, 1]]
         old, new, old_sums, new_sums = places[0, :size], places[1, :size], sums[0], sums[1]
-        own = means[1, :size]
+        own, stretch = means[1, :size], _stretch(frames, dim, stream)
+        start, stop, _ = stretch
+        for partner in partners[: len(partners) * (frames > 1)]:
+            _mean_of(paths[partner, start:stop], means[0, partner])
         for m in range(size):
             for network in range(count):
                 set_column(rows, work, features, network * n + members[m], 0.0)
             copy(old[m], paths[members[m]])
-            copy(own[m], means[0, members[m]])
+            copy(new[m], old[m])
+            _mean_of(old[m], own[m])
             add_multiple(total, -1.0, own[m])
+            _mean_of(old[m, start:stop], own[m])
         for k in range(dim):
             others[k] = total[k] / (n - size)
         # A group that moves alone takes the layout off centre, which the law would refuse.
@@ -251,22 +268,24 @@ def _sweep(
             offset = draw_plane(kind, means[0], own, sides, partners, others, plane, stream)
             squares = heights = 0.0
             for m in range(size):
-                for first in range(0, length, dim):
+                for first in range(start, stop, dim):
                     height = -offset
                     for k in range(dim):
                         height += plane[0, k] * old[m, first + k]
                     for k in range(dim):
                         new[m, first + k] = old[m, first + k] - 2 * height * plane[0, k]
-                    squares += 4 * height * height / frames
+                    squares += 4 * height * height * (dim / (stop - start))
                     heights += height / frames
             counts[TRIED, group, kind] += 1
             passed, gain, judged, m = squares > schedule.shortest[group], 0.0, 0.0, 0
             while passed and m < size:
                 node = np.int64(members[m])
                 if m == summed:
-                    old_sums[m] = _log_likelihood(rows, work, features, scalars, node, old[m], dim)
+                    old_sums[m] = _log_likelihood(
+                        rows, work, features, scalars, node, old[m], stretch
+                    )
                     counts[ROWS, group, kind], summed = counts[ROWS, group, kind] + 1, summed + 1
-                new_sums[m] = _log_likelihood(rows, work, features, scalars, node, new[m], dim)
+                new_sums[m] = _log_likelihood(rows, work, features, scalars, node, new[m], stretch)
                 gain, m = gain + model.power * (new_sums[m] - old_sums[m]), m + 1
                 if m == size or not m & (m - 1):  # After 1, 2, 4, ... members, and after all.
                     excess = gain - min(max(gain, -_DOUBT), _DOUBT)
@@ -291,14 +310,14 @@ def _sweep(
                 counts[ACCEPTED, group, kind] += 1
             for m in range(size):
                 copy(paths[members[m]], old[m])
-                _mean_of(old[m], own[m])
+                _mean_of(old[m, start:stop], own[m])
 
         for m in range(size):
             for network in range(count):
                 _move(scalars, network, old[m], dim, features[network * n + members[m]])
                 set_column(rows, work, features, network * n + members[m], 1.0)
-            copy(means[0, members[m]], own[m])
-            add_multiple(total, 1.0, own[m])
+            _mean_of(old[m], means[0, members[m]])
+            add_multiple(total, 1.0, means[0, members[m]])
 
     both = np.empty(len(point) + n * length)
     copy(both, point)

@@ -57,6 +57,10 @@ def choose_method(method: str, posterior: Posterior) -> str:
     return method
 
 
+def first_round(method: str) -> int:
+    return _METHODS[method].rounds.first_draws
+
+
 @dataclass(frozen=True)
 class Plan:
     """The options of `Model.sample`."""
