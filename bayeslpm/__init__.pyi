@@ -28,6 +28,7 @@ from .likelihood import Likelihood as Likelihood
 from .model import Model as Model
 from .predict.placement import Placement as Placement
 from .priors import Prior as Prior
+from .report import write_report as write_report
 from .simulation import Graphex as Graphex
 from .simulation import Simulation as Simulation
 from .simulation import simulate as simulate

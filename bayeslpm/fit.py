@@ -23,8 +23,9 @@ from bayeslpm.inference.results import stacked, unaligned, with_fixed
 from bayeslpm.inference.several import SeveralPosterior
 from bayeslpm.inference.summary import describe_fit, summarise
 from bayeslpm.likelihood.evaluator import Evaluator
-from bayeslpm.predict import averages, dyads, nodes, ranking
+from bayeslpm.predict import averages, dyads, mkl, nodes, ranking
 from bayeslpm.predict.placement import DRAWS, Newcomer, Placement, Ties
+from bayeslpm.runtime.display import card
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import require_count, require_memory
 from bayeslpm.runtime.parallel import Seed
@@ -124,6 +125,17 @@ class Fit:
         """Each node's position, by label or, if nodes move, by (time, label): its draws' mean."""
         mean = self.idata["posterior"]["position"].values.mean(axis=(0, 1), dtype=float)
         return nodes.position_table(self._posterior, mean)
+
+    @interruptible()
+    def mkl_positions(self, at: Hashable = None) -> pd.DataFrame:
+        """latentnet's minimum Kullback-Leibler positions, in the frame of `positions`.
+
+        Means of draws put alike nodes together. This is the layout that best reproduces the
+        posterior's predictions for every pair. It has its own intercept, and so its own scale.
+        """
+        self.require_positions()
+        layout = mkl.mkl_positions(self.evaluator(400, at))
+        return pd.DataFrame(layout, self.network.index, self.positions.columns)
 
     @property
     def nodes(self) -> pd.DataFrame:
@@ -347,6 +359,9 @@ class Fit:
         from bayeslpm import storage
 
         storage.write_table(self.nodes, path)
+
+    def _repr_html_(self) -> str:
+        return card(repr(self), self.summary(), good=self.converged)
 
     def __repr__(self) -> str:
         sizes = self.idata["posterior"].sizes

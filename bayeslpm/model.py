@@ -35,6 +35,7 @@ from bayeslpm.links import Link
 from bayeslpm.positions import Arrivals, PositionLaw
 from bayeslpm.positions.exchangeable import Nowhere
 from bayeslpm.priors import Parameter, is_fixed
+from bayeslpm.runtime.display import card
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.parallel import Seed, using_cores
 from bayeslpm.simulation import SimulatedNetworks, Simulation
@@ -380,6 +381,9 @@ class Model:
             message = "\n  ".join(["The fit has not converged.", *report["problems"], remedy])
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return Fit(self, tree)
+
+    def _repr_html_(self) -> str:
+        return card(repr(self), code=True)
 
     def __repr__(self) -> str:
         return describe(self.posterior, self.data)

@@ -242,7 +242,9 @@ def calibration():
 
     for seed in range(100):
         truth = blank.simulate(random_seed=seed)
-        fit = blank.replace(truth.networks).sample(max_draws=4000, random_seed=seed, **QUIET)
+        fit = blank.replace(truth.networks).sample(
+            max_draws=2000, tempering=False, random_seed=seed, **QUIET
+        )
         true, converged = (
             quantities(truth.parameters | {"position": truth.positions}),
             converged + fit.converged,

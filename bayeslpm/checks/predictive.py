@@ -17,6 +17,7 @@ from bayeslpm.data.networks import TIME
 from bayeslpm.fit import Fit
 from bayeslpm.model import Model
 from bayeslpm.priors import Values
+from bayeslpm.runtime.display import card
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import require_count
 from bayeslpm.runtime.parallel import Seed, each_job
@@ -141,7 +142,7 @@ class PredictiveCheck:
 
     @property
     def passed(self) -> bool:
-        return all(self.verdict(name) == "ok" for name in self.observed)
+        return not self.flagged
 
     def summary(self, ci_prob: float = 0.9) -> pd.DataFrame:
         """One row a statistic. For a distribution's intervals, see `distribution`."""
@@ -159,6 +160,16 @@ class PredictiveCheck:
         if name.split(" [")[0] == "geodesics":
             table = table.iloc[np.roll(table.index, -1)].rename({0: "unreachable"})
         return table
+
+    @property
+    def flagged(self) -> dict[str, str]:
+        """The verdicts that are not "ok", by statistic."""
+        return {name: x for name in self.observed if (x := self.verdict(name)) != "ok"}
+
+    def _repr_html_(self) -> str:
+        count = f"{len(self.flagged) or 'none'} of {len(self.observed)} statistics flagged"
+        table = self.summary().rename_axis(None)
+        return card(f"{self.kind.capitalize()} predictive check: {count}", table, good=self.passed)
 
     def __repr__(self) -> str:
         return self.summary().to_string(na_rep="", float_format="{:.4g}".format)

@@ -209,8 +209,7 @@ def _check_folder(folder: Path, overwrite: bool) -> None:
 
 
 def _publish(fit: lpm.Fit, pending: Path, arguments: argparse.Namespace) -> None:
-    from bayeslpm import storage
-    from bayeslpm.cli import report
+    from bayeslpm import report, storage
 
     _progress("Checking the fit against simulated networks.")
     replicates = 200 if fit.network.n_edges < 50_000 else 120

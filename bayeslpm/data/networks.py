@@ -28,7 +28,12 @@ class Member(Network):
 
     @classmethod
     def of(cls, network: Network, number: int, key: Hashable, before: Network | None) -> Self:
-        return cls(*(getattr(network, x.name) for x in fields(Network)), number, key, before)
+        return cls(
+            **{x.name: getattr(network, x.name) for x in fields(Network)},
+            number=number,
+            key=key,
+            before=before,
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -148,6 +153,10 @@ class Networks(Mapping[Hashable, Network]):
         return list(map(key_name, self))
 
     @property
+    def noun(self) -> str:
+        return "wave" if self.kind == TIME else self.kind
+
+    @property
     def nodes(self) -> tuple[Hashable, ...]:
         return next(iter(self.values())).nodes
 
@@ -189,7 +198,7 @@ class Networks(Mapping[Hashable, Network]):
         return pd.DataFrame(rows, index, ["nodes", "edges", "missing pairs", "density"])
 
     def __repr__(self) -> str:
-        first, noun = next(iter(self.values())), "wave" if self.kind == TIME else self.kind
+        first, noun = next(iter(self.values())), self.noun
         head = f"Networks: {len(self)} {noun}{'s' * (len(self) > 1)}, {first.kind}"
         table = self.summary().reset_index().to_string(index=False, float_format="{:.3g}".format)
         return "\n  ".join([f"{head}, {first.n_nodes:,} nodes", *table.splitlines(), *self.notes])

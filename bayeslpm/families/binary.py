@@ -21,6 +21,7 @@ class Bernoulli(Family):
     equation = "Bernoulli(expit(eta_ij))"
     valid = "weights of zero or more"
     binary = logistic = True
+    support = (0, 1)
 
     def log_kernel(self, eta: TensorVariable, y: TensorVariable, values: Values) -> TensorVariable:
         return -pt.softplus(pt.switch(y, -eta, eta))

@@ -32,7 +32,7 @@ class Binomial(Family):
 
     equation = "Binomial(trials, expit(eta_ij))"
     valid = "a whole number from zero to `trials`"
-    drawn_from = "eta"
+    drawn_from, linear = "eta", True
 
     def __post_init__(self) -> None:
         if not self.by_pair:
@@ -97,6 +97,7 @@ class Poisson(Family):
     """y ~ Poisson(exp(eta))."""
 
     equation = "Poisson(exp(eta_ij))"
+    linear = True
 
     def log_kernel(self, eta: TensorVariable, y: TensorVariable, values: Values) -> TensorVariable:
         return y * pt.switch(y, eta, 0) - pt.exp(eta)

@@ -34,6 +34,10 @@ class Family(Component):
     """Whether a directed pair's two ties depend on each other, by `log_pair_kernel`. Then `mean`
     finds the other's eta in `values["reverse_eta"]`, and `draw` works by (direction, pair). Where
     `values["reverse_observed"]` is one, the mean is wanted given `values["reverse_y"]`."""
+    linear: ClassVar[bool] = False
+    """Whether `log_kernel` is linear in y, so that its mean is its value at y's mean."""
+    support: ClassVar[tuple[int, ...]] = ()
+    """The values of y, if they are few."""
     valid: ClassVar[str] = "a whole number, zero or more"
     sparse: ClassVar[bool] = True
     """Whether a very low predictor means no tie."""

@@ -22,6 +22,7 @@ class Normal(Family):
     sigma: Parameter | None = parameter(low=0)
 
     equation = "Normal(eta_ij, sigma)"
+    linear = True
     sparse = False
     dtype = np.float64
 

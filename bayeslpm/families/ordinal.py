@@ -58,6 +58,10 @@ class Ordinal(Family):
         return self.levels or (0, 1)
 
     @property
+    def support(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self._levels
+
+    @property
     def sparse(self) -> bool:  # type: ignore[override]
         return self._levels[0] == 0
 

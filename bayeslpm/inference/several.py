@@ -160,19 +160,11 @@ class SeveralPosterior(Posterior):
         Its nodes have their last attributes.
         """
         last, rng = self.last_observed, np.random.default_rng(0)
-        if len(self.networks) < 2 and self.space.dim:
-            raise ValueError(
-                "One modelled wave does not show how nodes move; a forecast needs two."
-            )
         count = len(draws[self.law.name])
         if count < _FEWEST_FORECASTS and self.shape[0] * _FEWEST_FORECASTS < 10**7:
             draws = {k: np.repeat(x, -(-_FEWEST_FORECASTS // count), 0) for k, x in draws.items()}
         position = self.law.later(draws, self._moment(key), rng)
-        shift = (
-            self.differences.later_shift(draws, rng)
-            if self.differences.vary
-            else np.zeros(len(position))
-        )
+        shift = self.differences.later_shift(draws, len(position), rng)
         blank = Member.of(
             last.with_edges(last.edges[:0]),
             len(self.networks) - 1,

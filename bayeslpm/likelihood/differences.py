@@ -10,7 +10,7 @@ from pytensor.tensor import TensorVariable
 from scipy.linalg import helmert
 
 from bayeslpm.components import Block, Component, Scale, parameter
-from bayeslpm.priors import Parameter, Prior, Values, as_input, create, is_fixed
+from bayeslpm.priors import Parameter, Prior, Values, as_input, create, draw, is_fixed
 from bayeslpm.terms import Node, Term
 
 SHIFT, INTERCEPTS, SD = "intercept_shift", "intercepts", "intercept_sd"
@@ -108,6 +108,7 @@ class Differences(Component):
         """None where it is one."""
         return values[WEIGHT][..., number - 1] if number and self.weighted else None
 
-    def later_shift(self, draws: Values, rng: np.random.Generator) -> np.ndarray:
+    def later_shift(self, draws: Values, size: int, rng: np.random.Generator) -> np.ndarray:
         """Of a further network, whose distance from the average has both of their errors."""
-        return rng.normal(0, draws[SD] * np.sqrt(1 + 1 / self.count))
+        sd = draws[SD] if SD in self.parameters else draw(super().parameters[SD], rng, size)
+        return rng.normal(0, sd * np.sqrt(1 + 1 / self.count))

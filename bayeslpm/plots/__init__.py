@@ -1,6 +1,16 @@
 """Figures. Each takes matplotlib axes as `ax`, or makes its own, and returns them."""
 
-from bayeslpm.plots.evidence import comparison, link, predictive_check, scree
-from bayeslpm.plots.layout import chains, positions
+from bayeslpm.plots.evidence import coefficients, comparison, link, predictive_check, scree
+from bayeslpm.plots.maps import chains, paths, positions, small_multiples
 
-__all__ = ["chains", "comparison", "link", "positions", "predictive_check", "scree"]
+__all__ = [
+    "chains",
+    "coefficients",
+    "comparison",
+    "link",
+    "paths",
+    "positions",
+    "predictive_check",
+    "scree",
+    "small_multiples",
+]

@@ -1,6 +1,6 @@
 """Figures that weigh a model against the data."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,29 +8,35 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bayeslpm.checks import PredictiveCheck
+from bayeslpm.checks import PredictiveCheck, coefficient_table
 from bayeslpm.fit import Fit
-from bayeslpm.plots.style import BLUE, GREY, RED, one_panel, panels, plain
+from bayeslpm.plots.style import BLUE, GREY, PALETTE, RED, one_panel, panels, plain
 from bayeslpm.roots import Embedding
 
-_PAIRS_OF_A_KIND, _BINS = 20_000, 16
+_PAIRS_OF_A_KIND, _BINS, _MOST_PANELS = 20_000, 16, 15
 
 
-def link(fit: Fit, *, ax: Axes | None = None) -> Axes:
+def link(fit: Fit, *, at: Hashable = None, ax: Axes | None = None) -> Axes:
     """The fitted chance of a tie by distance, with its 90% band, against the observed share.
 
     Each draw sorts the pairs by its own distances. Node effects and covariates are averaged over.
+    Of several networks, it shows the one `at` a time or layer, or else the last. Returns the axes.
 
     >>> ax = lpm.plots.link(lpm.Model(nx.karate_club_graph()).find_map())
     """
     fit.require_positions()
-    likelihood, network, rng = fit.model.likelihood, fit.network, np.random.default_rng(0)
+    evaluate = fit.evaluator(100, list(fit.networks)[-1] if at is None and fit.networks else at)
+    likelihood, network, rng = (
+        evaluate.likelihood,
+        evaluate.likelihood.network,
+        np.random.default_rng(0),
+    )
     tied = rng.permutation(network.edges)[:_PAIRS_OF_A_KIND]
     absent = network.absent_pairs(_PAIRS_OF_A_KIND, rng)
     pairs = np.concatenate([tied, absent])
     totals, counts = [network.n_edges, network.n_dyads - network.n_edges], [len(tied), len(absent)]
     weights = np.repeat(np.divide(totals, np.maximum(counts, 1)), counts)
-    position = fit.draws(100)["position"]
+    position = evaluate.draws["position"]
     first, second = position[:, pairs[:, 0]], position[:, pairs[:, 1]]
     x, name = likelihood.space.separation(first, second), likelihood.space.separation_name
     among_ties = x[:, : len(tied)] if len(tied) else x
@@ -44,7 +50,7 @@ def link(fit: Fit, *, ax: Axes | None = None) -> Axes:
         ]
         return pd.DataFrame([total / np.where(count > 0, count, np.nan) for total, count in sums])
 
-    fitted, centres = binned(fit.evaluator(100)("mean", pairs)), binned(x).mean()
+    fitted, centres = binned(evaluate("mean", pairs)), binned(x).mean()
     ax = one_panel(ax)
     if not fit.is_point_estimate:
         ax.fill_between(
@@ -63,7 +69,10 @@ def link(fit: Fit, *, ax: Axes | None = None) -> Axes:
         color="black",
         label="observed",
     )
-    ax.set(xlabel=name, ylabel="mean value of a pair")
+    ax.set(
+        xlabel=name,
+        ylabel="share of pairs tied" if likelihood.family.binary else "mean value of a pair",
+    )
     ax.legend(frameon=False)
     return ax
 
@@ -73,9 +82,14 @@ def predictive_check(
 ) -> np.ndarray:
     """A panel for each statistic: replicates in blue, and the observed in black, or red if flagged.
 
+    Of several networks, the default shows up to 15 statistics: those flagged, and then the last.
+
     >>> check = lpm.prior_predictive_check(lpm.Model(nx.karate_club_graph()), 20)
     >>> axes = lpm.plots.predictive_check(check, ["edges", "degree"])
     """
+    if names is None and check.networks > 1:
+        chosen = list(dict.fromkeys([*check.flagged, *reversed(check.observed)]))[:_MOST_PANELS]
+        names = [name for name in check.observed if name in chosen]
     names = list(check.observed if names is None else names)
     if unknown := set(names) - set(check.observed):
         raise ValueError(f"The check has no {unknown.pop()!r}; it has {list(check.observed)}.")
@@ -122,6 +136,47 @@ def _draw_distribution(ax: Axes, table: pd.DataFrame, colour: str) -> None:
         ax.plot(at, row["observed"], ".", color=colour)
         ticks = x[:: max(1, len(x) // 4)]
         ax.set_xticks([*ticks, at], [*map(str, ticks), "∞"])
+
+
+def coefficients(
+    fits: Fit | Mapping[str, Fit],
+    names: Sequence[str] | None = None,
+    *,
+    ci_prob: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """A forest plot of one fit or of several by name: posterior means and central intervals.
+
+    `names` are rows of `coefficient_table`; by default, the covariates. Returns the axes.
+
+    >>> model = lpm.Model(nx.karate_club_graph(), covariates=[lpm.covariates.Match("club")])
+    >>> ax = lpm.plots.coefficients(model.find_map())
+    """
+    fits = {"": fits} if isinstance(fits, Fit) else fits
+    table = coefficient_table(fits, ci_prob)
+    covariates = {name for fit in fits.values() for name in fit.model.likelihood.covariate_names}
+    names = (
+        [x for x in table.index if x in covariates or not covariates] if names is None else names
+    )
+    if unknown := set(names) - set(table.index):
+        raise ValueError(f"No fit has {unknown.pop()!r}; they have {list(table.index)}.")
+    ax = one_panel(ax, (6.4, 1.1 + len(names) * (0.2 + 0.15 * len(fits))))
+    ax.axvline(0, color=GREY, linestyle=":", linewidth=1)
+    for k, name in enumerate(fits):
+        rows, colour = table[name].loc[list(names)], PALETTE[k % len(PALETTE)]
+        heights = -np.arange(len(names)) - (k - (len(fits) - 1) / 2) * 0.6 / len(fits)
+        ax.hlines(heights, rows["lower"], rows["upper"], color=colour, linewidth=1.6)
+        ax.plot(
+            rows["estimate"], heights, "osD^v"[k % 5], color=colour, markersize=5, label=plain(name)
+        )
+    ax.set_yticks(-np.arange(len(names)), list(map(plain, names)))
+    intervals = f", with its {ci_prob:.0%} interval" * any(
+        not x.is_point_estimate for x in fits.values()
+    )
+    ax.set(xlabel=f"estimate{intervals}", ylim=(0.5 - len(names), 0.5))
+    if len(fits) > 1:
+        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
 
 
 def comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:

@@ -6,7 +6,19 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-BLUE, RED, GREY = "#2b6cb0", "#c53030", "#718096"
+# Okabe and Ito's colours, and two of Tol's, which stay distinct under colour blindness.
+PALETTE = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#d55e00",
+    "#332288",
+    "#f0e442",
+    "#882255",
+)
+BLUE, RED, GREY, PALE = PALETTE[0], PALETTE[5], "#6b7580", "#c4c9ce"
 
 
 def plain(label: Any) -> str:

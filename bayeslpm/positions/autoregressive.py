@@ -14,10 +14,11 @@ from bayeslpm.components import Block, Scale, parameter
 from bayeslpm.data.networks import TIME
 from bayeslpm.positions.exchangeable import Gaussian
 from bayeslpm.positions.law import PositionLaw, scattered
-from bayeslpm.priors import Parameter, Prior, Values, is_fixed, show
+from bayeslpm.priors import Parameter, Prior, Values, draw, is_fixed, show
 from bayeslpm.transforms import Frequencies
 
 VARIANCE, PERSISTENCE = "position_variance", "position_persistence"
+_FIRST_PERSISTENCE = 0.99  # Waves that a search held more loosely would twist against each other.
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,11 +44,33 @@ class Autoregressive(PositionLaw):
         if times is None:
             raise ValueError("Autoregressive positions need networks over time; see as_networks.")
         if len(times) == 1:
-            return Gaussian(self.variance)
+            return _OneWave(self.variance, self.persistence)
         return Paths(self.variance, self.persistence, tuple(times.tolist()))
 
     def distribution(self, values: Values, shape: tuple[int, ...]) -> TensorVariable:
         raise ValueError("To simulate networks over time, use Model(networks).simulate().")
+
+
+def _moved_on(
+    position: np.ndarray, variance: np.ndarray, kept: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Each draw's nodes at a time that has the correlation `kept` to theirs."""
+    noise = np.sqrt(variance * (1 - kept**2))[:, None, None] * rng.standard_normal(position.shape)
+    return kept[:, None, None] * position + noise
+
+
+@dataclass(frozen=True, repr=False)
+class _OneWave(Gaussian):
+    """The data say nothing of the persistence, so a forecast moves one gap on by its prior."""
+
+    persistence: Any = None
+
+    def later(self, draws: Values, time: float, rng: np.random.Generator) -> np.ndarray:
+        kept = draw(self.persistence, rng, len(draws[self.name]))
+        return _moved_on(draws[self.name], draws[VARIANCE], kept, rng)
+
+    def __repr__(self) -> str:
+        return repr(Gaussian(self.variance))
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,14 +131,14 @@ class Paths(Autoregressive):
         ]
 
     def start(self, layout: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        if layout.ndim == 2:  # Paths that stood still would make the persistence run off.
-            layout = layout + rng.normal(0, 0.05 * layout.std(), (self.frames, *layout.shape))
-        return {self.name: layout, VARIANCE: np.mean(layout**2)}
+        if layout.ndim == 3:
+            return {self.name: layout, VARIANCE: np.mean(layout**2)}
+        paths = layout + rng.normal(0, 0.05 * layout.std(), (self.frames, *layout.shape))
+        return self.start(paths, rng) | {PERSISTENCE: np.array(_FIRST_PERSISTENCE)}
 
     def later(self, draws: Values, time: float, rng: np.random.Generator) -> np.ndarray:
-        kept = draws[PERSISTENCE][:, None, None] ** ((time - self.times[-1]) / self._gap)
-        last, variance = draws[self.name][:, -1], draws[VARIANCE][:, None, None]
-        return kept * last + np.sqrt(variance * (1 - kept**2)) * rng.standard_normal(last.shape)
+        kept = draws[PERSISTENCE] ** ((time - self.times[-1]) / self._gap)
+        return _moved_on(draws[self.name][:, -1], draws[VARIANCE], kept, rng)
 
     def __repr__(self) -> str:
         return (

@@ -42,7 +42,8 @@ class PositionLaw(NodeLaw):
     In a simulation, nodes arrive in time at unit rate.
     """
 
-    name, prefix, dims = "position", "position_", ("node", "dim")
+    name, prefix = "position", "position_"
+    dims: ClassVar[tuple[str, ...]] = ("node", "dim")
     bounded: ClassVar[bool] = False
     """Whether the law is uniform on a region. Inference then moves in the region's own units."""
 

@@ -72,7 +72,7 @@ def _with_group(
         coords["network"] = "dyad", np.repeat(keys, list(map(len, dyads)))
     steps = {dim: idata["posterior"][dim] for dim in ("chain", "draw")}
     values = (np.hstack(parts) if parts[1:] else parts[0]).reshape(*map(len, steps.values()), -1)
-    observed = np.concatenate(
+    observed: np.ndarray = np.concatenate(
         [x.design.response(pairs) for x, pairs in zip(posterior.likelihoods, dyads, strict=True)]
     ).astype(posterior.likelihood.family.dtype)
     tree = idata.copy()

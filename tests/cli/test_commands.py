@@ -8,8 +8,7 @@ import pytest
 from helpers import attributed
 
 import bayeslpm as lpm
-from bayeslpm import cli
-from bayeslpm.cli import report
+from bayeslpm import cli, report
 
 
 def test_help_needs_no_pymc():

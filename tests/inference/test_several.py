@@ -192,6 +192,18 @@ def test_a_distant_forecast_forgets_the_positions(monks):
     assert np.corrcoef(monks.predict(pairs, at="next"), monks.predict(pairs, at=3))[0, 1] > 0.98
 
 
+def test_one_wave_forecasts_as_two_do_whose_second_is_unobserved():
+    first = lpm.datasets.monks()[1]
+    pairs, unseen = first.label_pairs(first.observed_dyads()), first.hide(first.observed_dyads())
+    law = lpm.positions.Autoregressive(4.0, 0.8)
+    one, two = (
+        lpm.Model(lpm.as_networks(x, time=True), positions=law, intercept_sd=0.3).sample(**QUIET)
+        for x in ([first], [first, unseen])
+    )
+    assert one.converged and two.converged
+    np.testing.assert_allclose(one.predict(pairs, at=1), two.predict(pairs, at=1), atol=0.025)
+
+
 def test_previous_is_a_regression_on_the_wave_before():
     import statsmodels.api as sm
 

@@ -332,5 +332,5 @@ def _without(network: Network, gone: np.ndarray, key: Hashable) -> Network:
         raise ValueError(f"{node!r} has ties at {key!r}, where it is absent. Correct either.")
     size = 60 * gone.sum() * network.n_nodes
     require_memory(size, "Marking absent nodes' pairs", "Leave out nodes that are seldom present.")
-    pairs = [network.dyads_of(node) for node in np.flatnonzero(gone)]
+    pairs = [network.dyads_of(node) for node in np.flatnonzero(gone).tolist()]
     return network.hide(np.concatenate([network.missing, *pairs]))

@@ -279,7 +279,7 @@ def _sweep(
             counts[TRIED, group, kind] += 1
             passed, gain, judged, m = squares > schedule.shortest[group], 0.0, 0.0, 0
             while passed and m < size:
-                node = np.int64(members[m])
+                node = members[m]
                 if m == summed:
                     old_sums[m] = _log_likelihood(
                         rows, work, features, scalars, node, old[m], stretch
