@@ -6,6 +6,7 @@
 import os
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -111,33 +112,37 @@ def forecasts():
         yield {"network": name, **{kind: log_loss(y, x) for kind, x in row.items()}}
 
 
+def layer_losses(data, held, dim):
+    """`held` has the pairs to hide in each layer."""
+    options = {"draws": 400, "chains": 2, "tempering": False, "random_seed": 1, **QUIET}
+    training = data.with_networks(map(lpm.Network.hide, data.values(), held))
+    joint, merged = (lpm.Model(x, dim).sample(**options) for x in (training, training.pooled))
+    for (key, network), pairs in zip(training.items(), held, strict=True):
+        labels = network.label_pairs(pairs)
+        chances = {
+            "layered": joint.predict(labels, at=key),
+            "separate": lpm.Model(network, dim).sample(**options).predict(labels),
+            "pooled": merged.predict(labels) * network.density / training.pooled.density,
+        }
+        yield {kind: log_loss(data[key].values_at(pairs) > 0, x) for kind, x in chances.items()}
+
+
 def layers():
     """The log loss of held-out pairs, in five folds. The pooled network is tied where any layer is.
 
-    Its chances are scaled to each layer's density, without which it would lose by far more.
+    Its chances are scaled to each layer's density.
     """
-    for name in selected(["lazega", "vickers"]):
-        data, options = REAL[name]().networks, {"draws": 500, "tempering": False, "random_seed": 1}
-        pairs, losses = data.pooled.observed_dyads(), {"layered": [], "separate": [], "pooled": []}
+    for name, dim, together in product(selected(["lazega", "vickers"]), (2, 4), (False, True)):
+        data, rng = REAL[name]().networks, np.random.default_rng(0)
+        pairs = data.pooled.observed_dyads()
         units = np.unique(data.pooled.keys(np.sort(pairs)), return_inverse=True)[1]
-        folds = np.random.default_rng(0).permutation(units.max() + 1)[units] % 5
-        for fold in range(5):
-            training, labels = (
-                data.hide(held := pairs[folds == fold]),
-                data.pooled.label_pairs(held),
-            )
-            joint, merged = (
-                lpm.Model(x).sample(**options, **QUIET) for x in (training, training.pooled)
-            )
-            for key, network in training.items():
-                chances = {
-                    "layered": joint.predict(labels, at=key),
-                    "separate": lpm.Model(network).sample(**options, **QUIET).predict(labels),
-                    "pooled": merged.predict(labels) * network.density / training.pooled.density,
-                }
-                for kind, x in chances.items():
-                    losses[kind].append(log_loss(data[key].values_at(held) > 0, x))
-        yield {"network": name, **{kind: float(np.mean(x)) for kind, x in losses.items()}}
+        folds = [rng.permutation(units.max() + 1)[units] % 5 for _ in data]
+        folds = folds[:1] * len(data) if together else folds
+        rows = [
+            x for k in range(5) for x in layer_losses(data, [pairs[y == k] for y in folds], dim)
+        ]
+        hidden = "all layers at once" if together else "each layer apart"
+        yield {"network": name, "dim": dim, "hidden in": hidden, **pd.DataFrame(rows).mean()}
 
 
 def panel(n, waves, seed=3):

@@ -73,7 +73,8 @@ def colours(view: View, color: Any) -> Colours:
 
 def _on_a_scale(values: np.ndarray, title: str) -> Colours:
     known = values[np.isfinite(values)]
-    low, high = known.min(), known.max()
+    # A few extremes among many nodes would leave all others one colour.
+    low, high = np.quantile(known, [0.01, 0.99] if len(known) > MOST_REGIONS else [0, 1])
     skewed = low > 0 and high > 10 * np.median(known)
     norm = (mpl.colors.LogNorm if skewed else mpl.colors.Normalize)(low, high)
     scale = mpl.cm.ScalarMappable(norm, mpl.colormaps["viridis"].with_extremes(bad=PALE))

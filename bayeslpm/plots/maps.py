@@ -180,6 +180,7 @@ class _Picture:
                 ax=axes,
                 label=plain(self.colours.title),
                 location="bottom",
+                extend="both" if self.view.network.n_nodes > encoding.MOST_REGIONS else "neither",
                 shrink=0.5,
                 aspect=35,
             )
