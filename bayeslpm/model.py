@@ -16,24 +16,22 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from bayeslpm import positions as laws
 from bayeslpm.data.network import Network
-from bayeslpm.data.networks import TIME, Networks
+from bayeslpm.data.networks import Networks
 from bayeslpm.families import Family
 from bayeslpm.fit import ConvergenceWarning, Fit
 from bayeslpm.inference.adoption import adopt_draws
+from bayeslpm.inference.building import build_posterior
 from bayeslpm.inference.description import describe
 from bayeslpm.inference.mcmc.sampling import Plan, choose_method, sample_posterior
 from bayeslpm.inference.optimise.existence import unbounded_parameters
 from bayeslpm.inference.optimise.search import Search, find_mode
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import as_json, as_tree, tidy
-from bayeslpm.inference.several import SeveralPosterior, likelihoods_of
 from bayeslpm.likelihood import Likelihood
 from bayeslpm.likelihood.likelihood import Terms
 from bayeslpm.links import Link
 from bayeslpm.positions import Arrivals, PositionLaw
-from bayeslpm.positions.exchangeable import Nowhere
 from bayeslpm.priors import Parameter, is_fixed
 from bayeslpm.runtime.display import card
 from bayeslpm.runtime.interrupts import interruptible
@@ -89,13 +87,6 @@ class Model:
         intercept_sd: Parameter | None = None,
         distance_weight: Parameter | None = None,
     ) -> None:
-        networks = data if isinstance(data, Networks) else None
-        timed = networks is not None and networks.kind == TIME
-        law = (
-            (laws.Autoregressive if timed else laws.Gaussian)() if positions is None else positions
-        )
-        if not isinstance(law, PositionLaw):
-            raise TypeError(f"`positions` must be a law such as positions.Gaussian(); got {law!r}.")
         given: dict[str, Any] = {
             "dim": dim,
             "link": link,
@@ -104,29 +95,12 @@ class Model:
             "sociality": sociality,
             "reciprocity": reciprocity,
             "by_side": by_side,
+            "positions": positions,
         }
         priors = {"intercept_sd": intercept_sd, "distance_weight": distance_weight}
-        priors = {name: x for name, x in priors.items() if x is not None}
-        if unused := [x for x in priors if not networks or (timed and x == "distance_weight")]:
-            raise ValueError(
-                f"`{unused[0]}` is for several networks that differ in it; leave it out."
-            )
-        likelihoods = (
-            likelihoods_of(networks, **given) if networks else (Likelihood(data, **given),)
-        )
-        first = likelihoods[0]
-        _check_dim(first.dim, first.network.n_nodes, sum(x.network.n_dyads for x in likelihoods))
-        law = (law if first.dim else Nowhere()).with_defaults(first.position_scale)
-        law = law.for_times(networks.times[-len(likelihoods) :] if networks and timed else None)
-        law.check_dim(first.dim)
-        law = law.for_nodes(first.network.side if by_side else None)
-        posterior = (
-            SeveralPosterior.of(likelihoods, law, networks, **priors)
-            if networks
-            else Posterior(likelihoods, law)
-        )
-        given |= {"positions": positions} | priors
-        vars(self).update(posterior=posterior, networks=networks, _given=given)
+        given |= {name: x for name, x in priors.items() if x is not None}
+        networks = data if isinstance(data, Networks) else None
+        vars(self).update(posterior=build_posterior(data, **given), networks=networks, _given=given)
 
     @property
     def covariates(self) -> Terms:
@@ -387,14 +361,3 @@ class Model:
 
     def __repr__(self) -> str:
         return describe(self.posterior, self.data)
-
-
-def _check_dim(dim: int, n: int, n_dyads: int) -> None:
-    if dim >= n:
-        raise ValueError(f"`dim` must be below the number of nodes, n={n}; got dim={dim}.")
-    if n * dim > n_dyads:
-        warnings.warn(
-            f"dim={dim} gives {n * dim} coordinates for {n_dyads} dyads, so the prior will "
-            "decide most of them. Use a smaller `dim`.",
-            stacklevel=3,
-        )
