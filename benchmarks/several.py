@@ -92,24 +92,22 @@ def lagged(network, pairs):
 
 
 def forecasts():
-    """The log loss of a pair in the last wave. Each fit has 4 x 1,000 draws, and no ladder."""
-    for name in selected(["sampson_waves", "s50", "alliances"]):
+    """The log loss of a pair in the last wave. Each fit has 2 x 300 draws, and no ladder."""
+    options = {"draws": 300, "chains": 2, "tempering": False, "random_seed": 1, **QUIET}
+    for name, dim in product(selected(["sampson_waves", "s50", "alliances"]), (2, 4)):
         data = REAL[name]().networks
         (*keys, key), (*earlier, last) = data, data.values()
-        pairs, options = (
-            last.observed_dyads(),
-            {"draws": 1000, "tempering": False, "random_seed": 1},
-        )
+        pairs = last.observed_dyads()
         labels, y = last.label_pairs(pairs), last.values_at(pairs) > 0
         responses = np.concatenate([x.values_at(pairs) > 0 for x in earlier[1:]])
         regression = sm.Logit(responses, np.vstack([lagged(x, pairs) for x in earlier[:-1]]))
         row = {"regression": regression.fit(disp=0).predict(lagged(earlier[-1], pairs))}
-        row["static"] = lpm.Model(earlier[-1]).sample(**options, **QUIET).predict(labels)
-        models = {"moving": lpm.Model(data.select(keys), reciprocity=last.directed)}
+        row["static"] = lpm.Model(earlier[-1], dim).sample(**options).predict(labels)
+        models = {"moving": lpm.Model(data.select(keys), dim)}
         models["with Previous"] = models["moving"].replace(covariates=[Previous()])
         for kind, model in models.items():
-            row[kind] = model.sample(**options, **QUIET).predict(labels, at=key)
-        yield {"network": name, **{kind: log_loss(y, x) for kind, x in row.items()}}
+            row[kind] = model.sample(**options).predict(labels, at=key)
+        yield {"network": name, "dim": dim, **{kind: log_loss(y, x) for kind, x in row.items()}}
 
 
 def layer_losses(data, held, dim):
