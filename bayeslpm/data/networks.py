@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from datetime import date
 from functools import cached_property
@@ -136,8 +137,12 @@ class Networks(Mapping[Hashable, Network]):
         by_text = dict(zip(self.names, self, strict=True))
         if given in self._networks or str(given) in by_text:
             return given if given in self._networks else by_text[str(given)]
-        dated = isinstance(next(iter(self)), pd.Timestamp)
-        return pd.Timestamp(given) if dated and isinstance(given, str | date) else given
+        if isinstance(next(iter(self)), pd.Timestamp) and isinstance(
+            given, str | date | np.datetime64
+        ):
+            with suppress(ValueError):
+                return pd.Timestamp(given)
+        return given
 
     def number(self, key: Any) -> int:
         """The place of a time or a layer, from 0."""

@@ -204,6 +204,22 @@ def test_one_wave_forecasts_as_two_do_whose_second_is_unobserved():
     np.testing.assert_allclose(one.predict(pairs, at=1), two.predict(pairs, at=1), atol=0.025)
 
 
+def test_dates_are_saved_and_forecast_as_days_are(tmp_path):
+    networks, start = list(several().values()), pd.Timestamp("2020-01-01")
+    dates = [start + pd.Timedelta(days=t) for t in TIMES]
+    options = {"positions": lpm.positions.Autoregressive(2.0, 0.8), "intercept_sd": 0.2}
+    by_day, by_date = (
+        lpm.Model(
+            lpm.as_networks(dict(zip(x, networks, strict=True)), time=True), **options
+        ).find_map(random_seed=1)
+        for x in (TIMES, dates)
+    )
+    by_date.save(tmp_path / "fit.nc")
+    for day, date in ((1, "2020-01-02"), (9, "2020-01-10"), (6, "next")):
+        expected = by_day.predict([(0, 1)], at=day)
+        assert lpm.load(tmp_path / "fit.nc").predict([(0, 1)], at=date) == pytest.approx(expected)
+
+
 def test_previous_is_a_regression_on_the_wave_before():
     import statsmodels.api as sm
 
