@@ -218,7 +218,7 @@ def speed():
 
 def large_once():
     truth = panel(1000, 20)
-    fit, row = measured(lpm.Model(truth.networks), 1, cores=None)
+    fit, row = measured(lpm.Model(truth.networks), 1)
     table = fit.summary().loc[["position_persistence", "position_variance"], "mean"]
     return row | table.to_dict() | {"problems": fit.diagnostics["problems"]}
 

@@ -324,8 +324,8 @@ def _sweep(
     for node in range(n):
         for k in range(length):
             both[len(point) + node * length + k] = paths[node, k] + shift[k % dim]
-    call(0, model.functions[3, 0], (len(both), both, places, value, model.functions[3, 1]))
-    packed = carray(pointer(places.ctypes.data), (frames, n, dim), np.float64)
+    packed = np.empty((frames, n, dim))
+    call(0, model.functions[3, 0], (len(both), both, packed, value, model.functions[3, 1]))
     for frame in range(frames):
         for node in range(n):
             for k in range(dim):

@@ -72,6 +72,9 @@ def models():
     yield "two_mode", "restricted_mle", lpm.Model(two_mode, **options)
     if sys.argv[1] != "format_1":
         yield "two_variances", "find_map", lpm.Model(two_mode, sociality=True)
+    if sys.argv[1] > "format_2":
+        options = {"family": families.Ordinal(), "sociality": "correlated"}
+        yield "ordinal", "sample", lpm.Model(network(True), **options)
     yield "foreign", "find_map", lpm.Model(network(), link=links.Logistic(Foreign()))
 
 
