@@ -51,6 +51,12 @@ def test_the_readmes_first_command(tmp_path):
 
 
 @pytest.mark.examples
+def test_the_readmes_picture(tmp_path):
+    subprocess.run([sys.executable, ROOT / "examples" / "airports.py"], cwd=tmp_path, check=True)
+    assert (tmp_path / "results" / "airports.png").exists()
+
+
+@pytest.mark.examples
 def test_the_reference_builds(tmp_path):
     subprocess.run([sys.executable, ROOT / "docs" / "build_api.py"], cwd=tmp_path, check=True)
     assert "restricted_mle" in (tmp_path / "build" / "api" / "bayeslpm.html").read_text()
