@@ -20,9 +20,8 @@ folder = Path("results")
 folder.mkdir(exist_ok=True)
 _, ax = plt.subplots(figsize=(8.4, 6.6), layout="constrained")
 ax.spines[["top", "right"]].set_visible(False)
-# A mirror image fits as well, so put the east on the right and the north on top.
-for axis, z, degrees in ((ax.xaxis, "z1", "longitude"), (ax.yaxis, "z2", "latitude")):
-    axis.set_inverted(fit.positions[z].corr(fit.network.attributes[degrees]) < 0)
+# A mirror image fits as well, so put the east on the right.
+ax.xaxis.set_inverted(fit.positions["z1"].corr(fit.network.attributes["longitude"]) < 0)
 fit.plot(color="longitude", size="degree", ax=ax)
 ax.set_title("US airports, placed by their routes alone")
 ax.figure.savefig(folder / "airports.png", dpi=130, bbox_inches="tight")

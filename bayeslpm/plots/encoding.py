@@ -107,6 +107,7 @@ def names(view: View, labels: Any) -> tuple[dict[int, str], bool]:
     """The text of each node to label, hubs first, and whether crowded ones may be left out."""
     network, order = view.network, np.argsort(-view.network.degrees, kind="stable")
     texts: Any = network.nodes
+    labels = bool(labels) if isinstance(labels, np.bool_) else labels
     if labels is False:
         return {}, False
     is_list = isinstance(labels, list | tuple | set | np.ndarray | pd.Index)

@@ -117,10 +117,7 @@ def chains(fit: Fit, *, at: Hashable = None, ax: Any = None) -> np.ndarray:
         raise ValueError("A point estimate has no chains; use model.sample().")
     means = view.project(view.at_time(fit.idata["posterior"]["position"].values.mean(1, float)))
     colours = encoding.Colours(to_rgba_array([BLUE, RED])[view.nodes["unstable"] * 1])
-    axes, (areas, _) = (
-        panels(ax, len(means), (3.2, 3.2)),
-        encoding.areas(view, None, _area(view) / 3),
-    )
+    axes, areas = panels(ax, len(means), (3.2, 3.2)), np.full(means.shape[1], _area(view) / 3)
     for number, (panel, mean) in enumerate(zip(axes, means, strict=True)):
         marks.draw_ties(panel, view.network, mean)
         marks.draw_nodes(panel, view, mean, colours, areas)
@@ -142,19 +139,14 @@ class _Picture:
 
     def draw(self, ax: Axes, edges: bool, uncertainty: Any) -> None:
         view, key = self.view, dict[str, Any]()
-        if not isinstance(uncertainty, bool | float) and not view.fit.is_point_estimate:
+        mass = uncertainty if isinstance(uncertainty, float) else None
+        if mass is not None and not 0 < mass < 1:
+            raise ValueError(f"`uncertainty` must lie between 0 and 1; got {mass}.")
+        legible = view.network.n_nodes <= encoding.MOST_REGIONS and view.estimate == "mean"
+        if np.iterable(uncertainty) and not view.fit.is_point_estimate:
             key = marks.draw_clouds(ax, view, view.network.locate(uncertainty))
-        elif isinstance(uncertainty, float) and not 0 < uncertainty < 1:
-            raise ValueError(f"`uncertainty` must lie between 0 and 1; got {uncertainty}.")
-        elif uncertainty and not view.fit.is_point_estimate:
-            legible = view.network.n_nodes <= encoding.MOST_REGIONS and view.estimate == "mean"
-            if legible or uncertainty is not True:
-                key = marks.draw_regions(
-                    ax,
-                    view,
-                    self.colours,
-                    None if uncertainty is True else uncertainty,
-                )
+        elif not view.fit.is_point_estimate and (mass or (uncertainty and legible)):
+            key = marks.draw_regions(ax, view, self.colours, mass)
         ties = marks.draw_ties(ax, view.network, view.points) if edges else {}
         self.key |= marks.draw_nodes(ax, view, view.points, self.colours, self.areas) | ties | key
         ax.set(
@@ -240,14 +232,13 @@ def _shape(view: View, width: float) -> tuple[float, float]:
 
 def _draw_paths(ax: Axes, view: View, colours: encoding.Colours) -> marks.Key:
     fit, n = view.fit, view.network.n_nodes
-    if n > 10 * encoding.MOST_REGIONS:
-        return {}
     steps = view.project(fit.positions.to_numpy().reshape(-1, n, fit.model.dim))
     lines = LineCollection(
         list(steps.swapaxes(0, 1)),
         colors=colours.values,
         linewidths=1.4 if n < 100 else 0.5,
         zorder=2.5,
+        rasterized=n > encoding.MOST_REGIONS,
     )
     ax.add_collection(lines)
     options: dict[str, Any] = {
