@@ -123,10 +123,11 @@ class Warmup:
     def _observe(self) -> None:
         chains = self.chains
         self.log_likelihoods = np.array([_later(x.log_likelihoods) for x in chains])
-        self.unequal = _differ(self.log_likelihoods[..., 0], chains[0].draws)
-        if self.target.posterior.law.frames > 1:  # Tangled paths fit every wave as well as others.
-            logp = np.array([[x.lp for x in _later(chain.transitions)] for chain in chains])
-            self.unequal |= _differ(logp, chains[0].draws)
+        cold = self.log_likelihoods[..., 0]
+        # Kinetic energy is reflected, so the log-likelihood is forgotten in about two draws.
+        independent = min(cold.shape[1], chains[0].draws / 3)
+        error = np.sqrt(cold.var(axis=1).mean() / independent)
+        self.unequal = independent > _UNEQUAL and np.ptp(cold.mean(axis=1)) > _UNEQUAL * error
 
     def learn(self, coordinates: bool = True) -> None:
         """Refit every rung to the chains' latest run."""
@@ -180,14 +181,6 @@ class Warmup:
             schedule=schedule(target, groups, spread, counts, self.times[number], work),
             jump_counts=counts,
         )
-
-
-def _differ(series: np.ndarray, draws: int) -> bool:
-    """Whether the means of (chain, draw) log densities from a run of `draws` do."""
-    # Kinetic energy is reflected, so a log density is forgotten in about two draws.
-    independent = min(series.shape[1], draws / 3)
-    error = np.sqrt(series.var(axis=1).mean() / independent)
-    return bool(independent > _UNEQUAL and np.ptp(series.mean(axis=1)) > _UNEQUAL * error)
 
 
 def _later[T: (list, np.ndarray)](series: T) -> T:
