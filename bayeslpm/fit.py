@@ -74,6 +74,7 @@ class Fit:
 
     @property
     def converged(self) -> bool:
+        """Whether every diagnostic passed."""
         return not self.diagnostics["problems"]
 
     @property
@@ -103,6 +104,7 @@ class Fit:
 
     @property
     def networks(self) -> Networks | None:
+        """The waves or layers, if there are several. `network` is then their sum."""
         return self.model.networks
 
     @property
@@ -204,6 +206,8 @@ class Fit:
         For families other than Bernoulli, it is the expected value. Under `reciprocity`, a missing
         tie whose reverse was observed is predicted given that. It is NaN where a covariate is.
 
+        Returns an array in the order of `pairs`.
+
         Of several networks, `at` names the time or the layer. A later time, or "next", forecasts
         the wave after the last, in which the nodes keep their last attributes.
         """
@@ -218,6 +222,7 @@ class Fit:
 
         A point estimate puts alike nodes on one spot, which makes their ties equally likely. Such
         pairs are ranked by their shared partners (the Adamic-Adar index), and then by degree.
+        Returns a table of `source`, `target` and `expected`, likeliest first.
         """
         located = None if node is None else self.network.locate([node])[0]
         pairs, values = ranking.likeliest(self.evaluator(draws, at), require_count("k", k), located)
@@ -238,6 +243,7 @@ class Fit:
 
         `ties` lists the fitted nodes that it is tied to, or maps them to values; `incoming` does
         so for ties towards it. Every other pair counts as absent unless it is in `unobserved`.
+        Returns a `Placement`: draws of its position, and the expected value of each tie.
         """
         self.require_estimates("Placing a node")
         if self.networks:
@@ -343,7 +349,7 @@ class Fit:
         return self.nodes.iloc[start : start + len(index)].set_axis(index)
 
     def plot(self, **options: Any) -> Axes:
-        """Draw the positions; `options` are those of `plots.positions`."""
+        """Draw the map, and return its axes. `options` are those of `plots.positions`."""
         from bayeslpm import plots
 
         return plots.positions(self, **options)

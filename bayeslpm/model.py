@@ -205,7 +205,10 @@ class Model:
 
     @interruptible()
     def simulate(self, *, random_seed: Seed = None) -> Simulation | SimulatedNetworks:
-        """A network on the same nodes, or several, with every parameter drawn from its prior."""
+        """A network on the same nodes, or several, with every parameter drawn from its prior.
+
+        Returns it as `network`, or them as `networks`, with the true `positions` and `parameters`.
+        """
         rng = np.random.default_rng(random_seed)
         values = dict(self.posterior.draw_prior(rng))
         drawn = list(self.posterior.draw_networks(values, rng))
@@ -241,6 +244,10 @@ class Model:
             yes for a sparse network with over 20 million dyads.
         max_iterations : The limit for each run of L-BFGS.
         executor : Runs the restarts, with the same result.
+
+        Returns
+        -------
+        A `Fit` with one draw, which is the best of the local modes that were found.
         """
         self._require_unknowns()
         search = Search(restarts, self._start(start), approximate, max_iterations, variances)
@@ -263,7 +270,7 @@ class Model:
 
         Free link parameters and coefficients lose their priors; node effects keep theirs. With no
         `radius`, a position law with fixed parameters supplies G(n). Where the likelihood has no
-        maximum, as on an empty network, the fit is not converged and says why.
+        maximum, as on an empty network, the `Fit` that is returned is not converged, and says why.
         """
         if self.networks:
             raise ValueError("The restricted MLE is for one network; use find_map() for several.")
@@ -332,6 +339,10 @@ class Model:
         tempering : Whether NUTS chains run on a ladder of temperatures, which lets them cross
             between modes. By default, only after a round that fails without it.
         executor : Runs the chains, with the same result.
+
+        Returns
+        -------
+        A `Fit`. If it has not `converged`, a `ConvergenceWarning` says why, and what to do.
         """
         method = choose_method(method, self.posterior)
         self._require_unknowns()

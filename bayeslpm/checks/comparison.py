@@ -31,7 +31,7 @@ def compare(
     random_seed: Seed = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """Cross-validate models of one network over held-out pairs, and rank them, best first.
+    """Cross-validate models of the same data. Returns a table with a row for each, best first.
 
     `method` is as in `Model.sample`, or "map", and `options` go to the fit. The
     table's heading and `attrs["method"]` say which ran. A model none of whose folds converged is

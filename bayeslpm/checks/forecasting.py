@@ -40,7 +40,8 @@ class Forecast:
 def forecast(fit: Fit, n: int, replicates: int = 200, *, random_seed: Seed = None) -> Forecast:
     """The edges, degrees and transitivity of the fitted network once it has `n` nodes.
 
-    The observed ties stay. New nodes arrive by the model's position law.
+    The observed ties stay. New nodes arrive by the model's position law. Returns a `Forecast`,
+    with a `summary()` and a `degree_distribution()`.
 
     >>> fit = lpm.Model(nx.karate_club_graph()).find_map(random_seed=1)
     >>> bool(lpm.forecast(fit, 68, 20, random_seed=1).summary().loc["edges", "lower"] > 78)

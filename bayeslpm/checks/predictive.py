@@ -198,7 +198,8 @@ def posterior_predictive_check(
 ) -> PredictiveCheck:
     """Compare the network with `replicates` drawn from the fit, each with the same pairs missing.
 
-    `statistics` adds your own: functions from a `Network` to a number, by name.
+    `statistics` adds your own: functions from a `Network` to a number, by name. Returns a
+    `PredictiveCheck`, which prints each statistic with its verdict.
 
     >>> fit = lpm.Model(nx.karate_club_graph()).find_map(random_seed=1)
     >>> lpm.posterior_predictive_check(fit, random_seed=1).verdict("max_degree")
@@ -222,7 +223,7 @@ def prior_predictive_check(
     executor: Executor | None = None,
     random_seed: Seed = None,
 ) -> PredictiveCheck:
-    """Compare the network with `replicates` drawn from the model's priors.
+    """Compare the network with `replicates` drawn from the model's priors, as a `PredictiveCheck`.
 
     >>> lpm.prior_predictive_check(lpm.Model(nx.karate_club_graph()), 20, random_seed=1).kind
     'prior'

@@ -98,6 +98,8 @@ def simulate(
 ) -> Simulation:
     """Simulate `n` nodes, or those that arrive by `time`. Free parameters come from their priors.
 
+    Returns a `Simulation`: the `network`, with the truth behind it.
+
     For other families, covariates or node effects, use `Model.simulate`.
 
     >>> link, law = lpm.links.Gaussian(tau=0.9), lpm.positions.Rectangular(p=0.5)

@@ -95,7 +95,7 @@ def _checksums(tree: xr.DataTree) -> dict[str, int]:
 def load(
     path: str | PathLike[str], *, link: Link | None = None, components: Sequence[Any] = ()
 ) -> Fit:
-    """Read a fit that `Fit.save` wrote. A custom `link` must be passed again, and is checked.
+    """The `Fit` that `Fit.save` wrote. A custom `link` must be passed again, and is checked.
 
     `components` are any laws, families or terms of your own, as the model was given them.
 

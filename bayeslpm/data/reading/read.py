@@ -42,7 +42,7 @@ def read_network(
     """Read a table, a workbook, or a GraphML, GEXF, GML, Pajek, DL, KONECT or Matrix Market file.
 
     The rules and most options are those of `as_network`. Labels stay as written, and are integers
-    if all of them are plain integers. The file may be compressed.
+    if all of them are plain integers. The file may be compressed. Returns a `Network`.
 
     >>> _ = Path("ties.csv").write_text("Source;Target\\nMüller;007\\n007;NA\\n", encoding="utf-8")
     >>> lpm.read_network("ties.csv", directed=False).nodes
