@@ -1,6 +1,7 @@
 """Networks over time and in layers.
 
 `CASES` may hold a regular expression, which then selects the rows, and `SEEDS` a list such as 1,2.
+`MAX_DRAWS` limits the rounds on the real networks.
 """
 
 import os
@@ -77,7 +78,10 @@ def measured(model, seed, **options):
 def real():
     for name in selected(REAL):
         for seed in map(int, os.environ.get("SEEDS", "1,2,3").split(",")):
-            yield {"network": name, "seed": seed, **measured(REAL[name](), seed)[1]}
+            row = measured(
+                REAL[name](), seed, max_draws=int(os.environ.get("MAX_DRAWS", 0)) or None
+            )[1]
+            yield {"network": name, "seed": seed, **row}
 
 
 def log_loss(y, chances):

@@ -99,6 +99,8 @@ class Escalation:
     def _too_cold(self, failed: Round) -> bool:
         if len(self.warmup.rungs) == 1:
             return self.tempering is not False
+        if not failed.diagnosis.unstable:  # The chains agree on the map, so it crosses its modes.
+            return False
         # A ladder twice as long makes a quarter of the round trips. Those must still be more
         # than the effective draws are now, which holds if most replicas come back unchanged.
         return sum(failed.report["round_trips"]) / 4 > MIN_NODE_ESS / failed.diagnosis.shortfall
