@@ -149,7 +149,9 @@ ARGUMENTS = st.fixed_dictionaries({name: st.sampled_from(x) for name, x in CHOIC
 
 
 def test_the_choices_cover_every_argument():
-    assert list(CHOICES) == list(inspect.signature(lpm.Model).parameters)
+    assert [*CHOICES, "intercept_sd", "distance_weight"] == list(
+        inspect.signature(lpm.Model).parameters
+    )
 
 
 @pytest.mark.parametrize("name", CHOICES)
@@ -163,6 +165,16 @@ def test_replace_builds_the_model_afresh(name, before, after):
     )
     assert repr(replaced) == repr(fresh) and replaced.options == fresh.options
     assert replaced.posterior.parameters == fresh.posterior.parameters
+
+
+def test_replace_keeps_several_networks_and_their_priors():
+    layers = lpm.as_networks([KARATE, KARATE], layer=True)
+    options = {"intercept_sd": 0.2, "distance_weight": 2.0}
+    assert repr(lpm.Model(layers, **options).replace(dim=3)) == repr(
+        lpm.Model(layers, 3, **options)
+    )
+    with pytest.raises(ValueError, match="for several networks"):
+        lpm.Model(layers, **options).replace(KARATE)
 
 
 def test_variants_are_the_models_that_they_name():

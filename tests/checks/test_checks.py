@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayeslpm as lpm
-from bayeslpm.checks import comparison
+from bayeslpm.checks import holding_out
 from bayeslpm.statistics import Statistics, auc
 
 QUIET = {"progressbar": False, "random_seed": 1}
@@ -99,7 +99,7 @@ def test_sampling_absent_pairs_gives_the_same_score(monkeypatch):
     }
     options = {"method": "map", "folds": 3, "restarts": 1, "random_seed": 1}
     full = lpm.compare(models, **options).iloc[0]
-    monkeypatch.setattr(comparison, "_MOST_DYADS_SCORED", 0)
+    monkeypatch.setattr(holding_out, "_MOST_DYADS_SCORED", 0)
     sampled = lpm.compare(models, **options).iloc[0]
     assert sampled["elpd"] != full["elpd"]
     assert sampled["elpd"] == pytest.approx(full["elpd"], rel=0.01)
@@ -107,7 +107,7 @@ def test_sampling_absent_pairs_gives_the_same_score(monkeypatch):
 
 @pytest.mark.parametrize("most_scored", [10**6, 0])
 def test_a_pairs_two_ties_are_held_out_together(most_scored, monkeypatch):
-    monkeypatch.setattr(comparison, "_MOST_DYADS_SCORED", most_scored)
+    monkeypatch.setattr(holding_out, "_MOST_DYADS_SCORED", most_scored)
     graph, hidden = nx.gnp_random_graph(150, 0.02, seed=1, directed=True), []
     replace = lpm.Model.replace
 

@@ -44,7 +44,7 @@ def uneven_geometry():
         spread=np.array([0.6, 0.6, 1.1, 1.1, 0.7, 0.9, 1.0]),
         layout=np.array([[0, 2], [1, 3]]),
         modes=np.array([[0.6, 0.8]]),
-        stretch=np.array([1.5]),
+        stretch=np.array([[1.5, 1.2]]),
         shared=np.array([6, 7, 8]),
         centre=np.array([0.3]),
         whitening=np.array([whitening, np.linalg.inv(whitening)]),

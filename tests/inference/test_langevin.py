@@ -50,7 +50,7 @@ def test_the_thermostat_cancels_the_heat_of_a_noisy_gradient():
         spread=np.ones(size),
         layout=np.arange(size)[None],
         modes=np.zeros((0, size)),
-        stretch=np.zeros(0),
+        stretch=np.zeros((0, 1)),
         shared=np.array([size]),
         centre=np.zeros(0),
         whitening=np.array([[[0.03]], [[1 / 0.03]]]),
@@ -133,7 +133,9 @@ def test_a_biased_round_fails_and_the_next_is_finer(karate, karate_fit, monkeypa
 
 
 def test_one_rule_chooses_the_method(karate):
-    assert [choose_method("auto", n) for n in (1000, 1001)] == ["nuts", "langevin"]
+    data = [nx.path_graph(1000), nx.path_graph(1001)]
+    data += [lpm.as_networks([nx.path_graph(n)] * 4, layer=True) for n in (500, 501)]
+    assert [choose_method("auto", lpm.Model(x).posterior) for x in data] == ["nuts", "langevin"] * 2
     with pytest.raises(ValueError, match='"auto", "nuts" or "langevin"'):
         karate.sample(method="gibbs")
     with pytest.raises(ValueError, match='method="nuts"'):

@@ -192,6 +192,7 @@ def test_a_distant_forecast_forgets_the_positions(monks):
     assert np.corrcoef(monks.predict(pairs, at="next"), monks.predict(pairs, at=3))[0, 1] > 0.98
 
 
+@pytest.mark.slow
 def test_one_wave_forecasts_as_two_do_whose_second_is_unobserved():
     first = lpm.datasets.monks()[1]
     pairs, unseen = first.label_pairs(first.observed_dyads()), first.hide(first.observed_dyads())
