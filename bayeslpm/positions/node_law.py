@@ -1,14 +1,19 @@
 """The prior of a variable that has a value for each node."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.pytensorf import collect_default_updates, reseed_rngs
 from pytensor.tensor import TensorVariable
 
 from bayeslpm.components import Block, Component, Role, Scale
+from bayeslpm.kernel.caching import LOCK
 from bayeslpm.priors import INTERPRETED, Values, create, is_fixed, typical
 from bayeslpm.runtime.precision import double_precision
 
@@ -74,24 +79,64 @@ class NodeLaw(Component):
         drawn = pm.draw(list(variables.values()), random_seed=rng, mode=INTERPRETED)
         return dict(zip(variables, drawn, strict=True))
 
-    def _at(self, values: Values, shape: tuple[int, ...], **inputs: Any) -> TensorVariable:
+    def _inputs(self, values: Values, without: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
+        """What `distribution` reads of `values`."""
         own = {block.name for block in self.blocks(Scale())} - {self.name}
-        names = own.union(self.given, self.given_parameters) - set(inputs)
-        return self.distribution(
-            {x: pt.constant(np.float64(values[x])) for x in names} | inputs, shape
-        )
+        names = own.union(self.given, self.given_parameters).difference(without)
+        return {name: np.array(values[name], np.float64) for name in sorted(names)}
 
-    @double_precision
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...], values: Values) -> np.ndarray:
         """Independent nodes."""
-        return pm.draw(self._at(values, shape), random_seed=rng, mode=INTERPRETED)
+        inputs, seed = self._inputs(values), int(rng.integers(2**30))
+        with LOCK:  # The functions hold state.
+            function, generators = _drawing(_Graph.of(self, shape, inputs))
+            reseed_rngs(generators, seed)
+            return function(*inputs.values())
 
-    @double_precision
-    def log_density(self, values: Values, shape: tuple[int, ...]) -> Any:
+    def log_density(self, values: Values, shape: tuple[int, ...]) -> Callable[..., np.ndarray]:
         """A function from an array of that shape to the log density of each of its rows.
 
         The variables that are `given` are its further arguments.
         """
-        x, given = pt.tensor(shape=shape), {k: pt.tensor(k, shape=shape[:1]) for k in self.given}
-        logp = pm.logp(self._at(values, shape, **given), x).reshape((shape[0], -1)).sum(axis=1)
-        return pytensor.function([x, *given.values()], logp, mode=INTERPRETED)
+        inputs = self._inputs(values, self.given)
+        graph = _Graph.of(self, shape, inputs | dict.fromkeys(self.given, np.zeros(shape[0])))
+
+        def evaluate(x: np.ndarray, *given: np.ndarray) -> np.ndarray:
+            with LOCK:
+                return _weighing(graph)(x, *inputs.values(), *given)
+
+        return evaluate
+
+
+@dataclass(frozen=True)
+class _Graph:
+    """A law's graph takes far longer to build than to run, so it is kept for other values."""
+
+    law: NodeLaw = field(compare=False)  # It may hold arrays, so its identity stands for it.
+    identity: int
+    shape: tuple[int, ...]
+    input_shapes: tuple[tuple[str, tuple[int, ...]], ...]
+
+    @classmethod
+    def of(cls, law: NodeLaw, shape: tuple[int, ...], inputs: Values) -> Self:
+        return cls(law, id(law), shape, tuple((name, x.shape) for name, x in inputs.items()))
+
+    def build(self) -> tuple[list[TensorVariable], TensorVariable]:
+        inputs = {name: pt.tensor(name, shape=shape) for name, shape in self.input_shapes}
+        return list(inputs.values()), self.law.distribution(inputs, self.shape)
+
+
+@lru_cache(16)
+@double_precision
+def _drawing(graph: _Graph) -> tuple[Any, list[Any]]:
+    inputs, variable = graph.build()
+    generators = list(collect_default_updates(inputs=inputs, outputs=[variable]))
+    return pm.compile(inputs, variable, mode=INTERPRETED, on_unused_input="ignore"), generators
+
+
+@lru_cache(16)
+@double_precision
+def _weighing(graph: _Graph) -> Any:
+    (inputs, variable), x = graph.build(), pt.tensor(shape=graph.shape)
+    logp = pm.logp(variable, x).reshape((graph.shape[0], -1)).sum(axis=1)
+    return pytensor.function([x, *inputs], logp, mode=INTERPRETED, on_unused_input="ignore")

@@ -14,6 +14,7 @@ from bayeslpm.predict.averages import expected_values, log_predictive
 from bayeslpm.runtime.interrupts import checkpoint
 from bayeslpm.spaces.alignment import procrustes
 
+_TOLERANCE = 1e-8  # Of a step's gain, as a share of the log-likelihood.
 MOST_DYADS = 4_000_000  # Each is averaged over the draws, and then visited at every step.
 
 
@@ -33,28 +34,26 @@ def mkl_positions(evaluate: Evaluator) -> np.ndarray:
     moving = np.array([name in free for name, x in formula.parameters.items() for _ in x])
     unit, nodal = likelihood.position_scale.unit, features[:, : formula.n_free]
     parameters[0] = (1e-3 * unit) ** 2  # Alike nodes meet on one spot.
+    # In units of the curvature, hubs and lone nodes settle equally fast.
+    information = likelihood.information(means)
+    information[:, :dim] = information[:, :dim].mean(axis=1, keepdims=True)
+    curvatures = np.r_[information.ravel(), [information.sum() / 2] * moving.sum()]
+    steps = (curvatures + 0.1 / unit**2) ** -0.5
 
-    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         checkpoint()
-        nodal[:], parameters[moving] = (
-            unit * x[: nodal.size].reshape(nodal.shape),
-            unit * x[nodal.size :],
-        )
+        x = scaled * steps
+        nodal[:], parameters[moving] = x[: nodal.size].reshape(nodal.shape), x[nodal.size :]
         sums, by_node = sum_pairs(kernel, table, features, parameters)
-        return -sums[0], -unit * np.r_[by_node[:, : formula.n_free].ravel(), sums[1:][moving]]
+        return -sums[0], -steps * np.r_[by_node[:, : formula.n_free].ravel(), sums[1:][moving]]
 
-    # From the means, which may have an isolate in the crowd, and from a draw, which has it outside.
-    first = np.r_[nodal.ravel(), parameters[moving]]
-    nodal[:, :dim] = evaluate.draws["position"][-1]
-    results = [
-        minimize(loss, x / unit, jac=True, method="L-BFGS-B", options={"ftol": 1e-11})
-        for x in (first, np.r_[nodal.ravel(), parameters[moving]])
-    ]
-    loss(min(results, key=lambda x: x.fun).x)
-    positive = likelihood.link.signature(dim)[0]
-    return procrustes(nodal[:, :dim], means["position"], likelihood.space.metric, positive)(
-        nodal[:, :dim]
-    )
+    # The means of a loose node may lie in a crowd that it cannot get through. A draw does not.
+    loose = likelihood.network.degrees < 2
+    nodal[loose, :dim] = evaluate.draws["position"][-1, loose]
+    start, options = np.r_[nodal.ravel(), parameters[moving]] / steps, {"ftol": _TOLERANCE}
+    loss(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
+    layout, positive = nodal[:, :dim], likelihood.link.signature(dim)[0]
+    return procrustes(layout, means["position"], likelihood.space.metric, positive)(layout)
 
 
 def _expected_data(evaluate: Evaluator) -> PairTable:
@@ -66,10 +65,17 @@ def _expected_data(evaluate: Evaluator) -> PairTable:
         )
     pairs = likelihood.network.observed_dyads()
     values = np.repeat(likelihood.design.tie_values(pairs)[..., None], len(family.support) or 1, 2)
-    for k, level in enumerate(family.support):
-        values[1, :, k] = y = np.full(len(pairs), float(level))
-        values[0, :, k] = np.exp(log_predictive(evaluate, pairs, y, np.nan * y))
-    if not family.support:
+    if family.support:
+        values[1] = family.support
+        for k, y in enumerate(values[1, :, 1:].T, 1):
+            chances = (
+                expected_values(evaluate, pairs)
+                if family.binary
+                else np.exp(log_predictive(evaluate, pairs, y, np.nan * y))
+            )
+            values[0, :, k] = chances
+        values[0, :, 0] = (1 - values[0, :, 1:].sum(axis=1)).clip(0)
+    else:
         values[1, :, 0] = expected_values(evaluate, pairs)
     first, second = np.repeat(pairs, values.shape[2], axis=0).T
     columns = np.zeros((likelihood.design.directions, len(values), len(first)))
