@@ -160,9 +160,9 @@ class _Picture:
         span = high - low if self.view.is_line else np.max(high - low)
         margin = 0.05 * span + (0.45 * span - (high - low)).clip(0) / 2 + 1e-9
         for ax in axes:
-            ax.set_xbound(low[0] - margin[0], high[0] + margin[0])  # An inverted axis stays so.
-            ax.set_ybound(low[1] - margin[1], high[1] + margin[1])
-            ax.set_autoscale_on(False)
+            ax.update_datalim([low - margin, high + margin])
+            ax.margins(0)
+            ax.autoscale_view()  # It stays on, for whatever the caller adds.
         figure, scale = last.get_figure(root=True), self.colours.scale
         assert figure is not None
         if scale:

@@ -41,6 +41,13 @@ def test_labels_and_regions_stay_apart_and_inside(karate_fit):
     assert all(ax.bbox.contains(*point) for point in np.concatenate(corners))
 
 
+def test_a_map_keeps_a_mirrored_axis_and_makes_room_for_additions(karate_map):
+    _, ax = plt.subplots()
+    ax.invert_xaxis()
+    karate_map.plot(ax=ax).scatter([0], [50])
+    assert ax.xaxis_inverted() and ax.get_ylim()[1] >= 50
+
+
 def test_a_region_holds_its_share_of_the_draws(karate_fit):
     (regions,) = of_kind(karate_fit.plot(uncertainty=0.8), EllipseCollection)
     steps = (karate_fit.draws()["position"] - regions.get_offsets()) @ [1, 1j]
