@@ -119,7 +119,8 @@ def names(view: View, labels: Any) -> tuple[dict[int, str], bool]:
     chosen = is_list or labels is True or isinstance(labels, Mapping | pd.Series)
     optional = not chosen and network.n_nodes > _ALL_NAMED
     # Mere numbers say little, and crowd a map.
-    most = 6 if labels is None and network.index.dtype.kind == "i" else 300
+    numbered = labels is None and network.index.dtype.kind == "i"
+    most = 6 * (network.n_nodes <= MOST_REGIONS) if numbered else 300
     return {
         int(k): str(texts[k]) for k in order[view.present[order]][: most if optional else None]
     }, optional

@@ -110,8 +110,6 @@ def _checks(check: PredictiveCheck) -> list[Finding]:
     for name, verdict in check.flagged.items():
         names.setdefault(verdict, []).append(name.replace("_", " "))
     return [
-        Finding(
-            f"In the check of {', '.join(x[:4])}{' and more' * (len(x) > 4)}, {verdict}.", "bad"
-        )
+        Finding(f"The check of {', '.join(x[:4])}{' and more' * (len(x) > 4)}: {verdict}.", "bad")
         for verdict, x in names.items()
     ]
