@@ -166,6 +166,7 @@ def test_a_forecast_covers_the_grown_network():
 
 
 @pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_serial_results(karate, karate_map):
     distributed = pytest.importorskip("distributed")
     jobs = [

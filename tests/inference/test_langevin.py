@@ -153,6 +153,7 @@ def wide():
     return truth, model.sample(progressbar=False, random_seed=1)
 
 
+@pytest.mark.slow
 def test_a_large_posterior_is_calibrated(wide):
     truth, fit = wide
     assert fit.method == "langevin" and fit.converged and fit.diagnostics["fineness"]
@@ -166,6 +167,7 @@ def test_a_large_posterior_is_calibrated(wide):
     )
 
 
+@pytest.mark.slow
 def test_the_short_cuts_of_large_fits_change_no_answer(wide, monkeypatch):
     truth, fit = wide
     pairs, ties = (

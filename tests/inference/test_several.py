@@ -111,7 +111,9 @@ def test_fused_equals_plain(name):
 
 
 @pytest.mark.filterwarnings("ignore::bayeslpm.ConvergenceWarning")
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.slow] * (k > 2)) for k, x in enumerate(MODELS)]
+)
 def test_every_model_samples_saves_and_checks(name, tmp_path):
     model = MODELS[name]()
     fit, pairs = model.sample(10, tune=20, chains=2, tempering=False, **QUIET), [(2, 3), (5, 4)]
