@@ -1,5 +1,6 @@
 """The errors of an estimate, and the ingredients of the bounds on them."""
 
+import math
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
@@ -106,7 +107,7 @@ def error_bounds(
     32 beta B for distances, and B for probabilities. `published` drops the factor d.
     """
     n, dim = np.shape(np.asarray(positions))
-    base = 16 * np.e * alpha(link, radius) * radius**2 * n**1.5 * (dim + 2)
+    base = 16 * math.e * alpha(link, radius) * radius**2 * n**1.5 * (dim + 2)
     scaled = beta(link, radius) * base
     noise = 1600 * (1 if published else dim) * scaled
     a, b, _ = bunched_eigenvalues(positions, noise)
