@@ -236,12 +236,13 @@ class Previous:
     center: bool = field(default=True, kw_only=True, repr=False)
 
     name: ClassVar[str] = "previous"
+    needs_waves: ClassVar[str] = "Previous() needs at least two waves; see as_networks."
     by_pair: ClassVar[bool] = True
     saved_as: ClassVar[str] = "fields"
 
     def entries(self, network: Network) -> Network:
         if not isinstance(network, Member) or (before := network.before) is None:
-            raise ValueError("Previous() needs at least two networks over time; see as_networks.")
+            raise ValueError(self.needs_waves)
         values = np.append(before.weights, np.full(len(before.missing), np.nan))
         bare = Network(before.nodes, before.edges[:0], values[:0])
         return bare.with_edges(np.concatenate([before.edges, before.missing]), values)

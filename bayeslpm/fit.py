@@ -147,6 +147,10 @@ class Fit:
         ties: its draws lie far out on every side, and their mean says little. A network in
         several pieces gets each node's `component`, numbered from the largest.
         """
+        return self._nodes.copy()
+
+    @cached_property
+    def _nodes(self) -> pd.DataFrame:
         own_frame = partial(self.some_draws, aligned=False)
         return nodes.node_table(
             self._posterior, self.idata["posterior"], self.diagnostics, own_frame
@@ -161,8 +165,6 @@ class Fit:
         """
         if self._posterior.law.frames == 1:
             raise ValueError("Movement needs two waves or more, with Autoregressive positions.")
-        if not 0 < ci_prob < 1:
-            raise ValueError(f"`ci_prob` must lie between 0 and 1; got {ci_prob}.")
         return nodes.movement_table(self._posterior, self.some_draws()["position"], ci_prob)
 
     def summary(self, **options: Any) -> pd.DataFrame:
@@ -346,7 +348,7 @@ class Fit:
         if self.model.positions.frames == 1:
             return self.nodes
         start, index = self.model.posterior.number(at) * self.network.n_nodes, self.network.index
-        return self.nodes.iloc[start : start + len(index)].set_axis(index)
+        return self._nodes.iloc[start : start + len(index)].set_axis(index).copy()
 
     def plot(self, **options: Any) -> Axes:
         """Draw the map, and return its axes. `options` are those of `plots.positions`."""

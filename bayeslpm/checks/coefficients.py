@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from bayeslpm.fit import ConvergenceWarning, Fit
+from bayeslpm.runtime.limits import require_share
 
 _COLUMNS = ["estimate", "sd", "lower", "upper"]
 
@@ -23,8 +24,7 @@ def coefficient_table(fits: Mapping[str, Fit], ci_prob: float = 0.95) -> pd.Data
     """
     if not (isinstance(fits, Mapping) and fits and all(isinstance(x, Fit) for x in fits.values())):
         raise TypeError("`coefficient_table` takes {name: Fit}; fit each model first.")
-    if not 0 < ci_prob < 1:
-        raise ValueError(f"`ci_prob` must lie between 0 and 1; got {ci_prob}.")
+    require_share("ci_prob", ci_prob)
     if failed := [name for name, fit in fits.items() if not fit.converged]:
         warnings.warn(f"These fits have not converged: {failed}.", ConvergenceWarning, stacklevel=2)
     table = pd.concat({name: _rows(fit, ci_prob) for name, fit in fits.items()}, axis=1)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayeslpm.checks.predictive import interval, stack
+from bayeslpm.checks.predictive import stack
 from bayeslpm.fit import Fit
+from bayeslpm.inference.summary import interval
 from bayeslpm.positions import Arrivals
 from bayeslpm.runtime.interrupts import interruptible
 from bayeslpm.runtime.limits import MAX_NODES, require_count

@@ -15,6 +15,7 @@ import pandas as pd
 from bayeslpm.data.network import Network
 from bayeslpm.data.networks import TIME
 from bayeslpm.fit import Fit
+from bayeslpm.inference.summary import interval
 from bayeslpm.model import Model
 from bayeslpm.priors import Values
 from bayeslpm.runtime.display import card
@@ -137,7 +138,7 @@ class PredictiveCheck:
             return "beyond every replicate: use at least 100 `replicates` to judge"
         if self.kind == "prior":
             return "the priors make this unlikely: widen them"
-        above, below = _VERDICTS.get(name.split(" [")[0], ("underpredicted", "overpredicted"))
+        above, below = _VERDICTS.get(_statistic(name), ("underpredicted", "overpredicted"))
         return above if observed.mean() > replicated.mean() else below
 
     @property
@@ -157,7 +158,7 @@ class PredictiveCheck:
         """Observed and replicated counts at each value."""
         columns = {"observed": self.observed[name], **interval(self.replicated[name], ci_prob)}
         table = pd.DataFrame(columns).rename_axis(name)
-        if name.split(" [")[0] == "geodesics":
+        if _statistic(name) == "geodesics":
             table = table.iloc[np.roll(table.index, -1)].rename({0: "unreachable"})
         return table
 
@@ -167,17 +168,18 @@ class PredictiveCheck:
         return {name: x for name in self.observed if (x := self.verdict(name)) != "ok"}
 
     def _repr_html_(self) -> str:
-        count = f"{len(self.flagged) or 'none'} of {len(self.observed)} statistics flagged"
         table = self.summary().rename_axis(None)
-        return card(f"{self.kind.capitalize()} predictive check: {count}", table, good=self.passed)
+        flagged = (table["verdict"] != "ok").sum()
+        count = f"{flagged or 'none'} of {len(table)} statistics flagged"
+        return card(f"{self.kind.capitalize()} predictive check: {count}", table, good=not flagged)
 
     def __repr__(self) -> str:
         return self.summary().to_string(na_rep="", float_format="{:.4g}".format)
 
 
-def interval(draws: np.ndarray, ci_prob: float) -> dict[str, Any]:
-    lower, upper = np.quantile(draws, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
-    return {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
+def _statistic(name: str) -> str:
+    """Without the networks that it is of, which `_measure_all` adds in brackets."""
+    return name.partition(" [")[0]
 
 
 def stack(values: Iterable[Any]) -> np.ndarray:

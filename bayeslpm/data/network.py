@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -52,16 +52,18 @@ def orient(pairs: np.ndarray, directed: bool, side: np.ndarray | None) -> np.nda
     return np.where(flipped[:, None], pairs[:, ::-1], pairs)
 
 
-def listed_pairs(pairs: Pairs | None) -> list[tuple[Hashable, Hashable]]:
-    """Pairs of labels, from any iterable, or a table with columns `source` and `target`."""
-    if isinstance(pairs, pd.DataFrame):
-        named = {"source", "target"} <= set(pairs.columns)
-        pairs = (pairs[["source", "target"]] if named else pairs).itertuples(index=False)
-    rows = [] if pairs is None else list(pairs)
-    for row in rows:
-        if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != 2:
-            raise ValueError(f"Expected a list of (source, target) pairs; found {row!r}.")
-    return rows
+def listed_rows(
+    rows: pd.DataFrame | Iterable[Any] | None, columns: tuple[str, ...], noun: str
+) -> list[Any]:
+    """From any iterable or table. A table that has the `columns` may have others too."""
+    if isinstance(rows, pd.DataFrame):
+        named = set(columns) <= set(rows.columns)
+        rows = (rows[list(columns)] if named else rows).itertuples(index=False)
+    listed = [] if rows is None else list(rows)
+    for row in listed:
+        if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != len(columns):
+            raise ValueError(f"Expected a list of ({', '.join(columns)}) {noun}; found {row!r}.")
+    return listed
 
 
 def label_index(labels: Iterable[Hashable]) -> pd.Index:
@@ -197,7 +199,7 @@ class Network:
 
     def locate_pairs(self, pairs: Pairs) -> np.ndarray:
         """The indices of pairs of labels, oriented as `edges` is."""
-        rows = listed_pairs(pairs)
+        rows = listed_rows(pairs, ("source", "target"), "pairs")
         found = self.locate(label for row in rows for label in row).reshape(-1, 2)
         impossible = ~self.is_dyad(found)
         if impossible.any():

@@ -134,9 +134,10 @@ class Networks(Mapping[Hashable, Network]):
 
     def as_key(self, given: Any) -> Hashable:
         """`given` as the keys are written: "2020-03-01" may stand for a date, and "3" for 3."""
-        by_text = dict(zip(self.names, self, strict=True))
-        if given in self._networks or str(given) in by_text:
-            return given if given in self._networks else by_text[str(given)]
+        if given in self._networks:
+            return given
+        if str(given) in self.names:
+            return list(self)[self.names.index(str(given))]
         if isinstance(next(iter(self)), pd.Timestamp) and isinstance(
             given, str | date | np.datetime64
         ):

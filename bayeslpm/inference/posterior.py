@@ -72,6 +72,11 @@ class Posterior:
         count = len(self.likelihoods)
         return [f"ties_{k}" for k in range(count)] if count > 1 else ["ties"]
 
+    @property
+    def keys(self) -> list[Hashable]:
+        """The time or the layer of each likelihood."""
+        return [None]
+
     def number(self, at: Hashable) -> int:
         """The likelihood of a time or a layer."""
         if at is not None:

@@ -34,7 +34,7 @@ def likelihoods_of(networks: Networks, **options: Any) -> tuple[Likelihood, ...]
     items, family = list(networks.items()), as_family(options["family"])
     lagged = any(isinstance(x, Previous) for x in options["covariates"])
     if lagged and (networks.kind != TIME or len(networks) < 2):
-        raise ValueError("Previous() needs at least two networks over time.")
+        raise ValueError(Previous.needs_waves)
     members = []
     for number, (key, network) in enumerate(items[lagged:]):
         before = None
@@ -128,6 +128,10 @@ class SeveralPosterior(Posterior):
         else:
             own = [{SHIFT: np.zeros(position.shape[: -len(self.law.dims)])}] * count
         return [{**values, self.law.name: x, **y} for x, y in zip(positions, own, strict=True)]
+
+    @property
+    def keys(self) -> list[Hashable]:
+        return list(self.networks)
 
     def number(self, at: Hashable) -> int:
         if at is None and len(self.networks) == 1:

@@ -9,9 +9,17 @@ import pandas as pd
 import xarray as xr
 
 from bayeslpm.inference.optimise.search import TUNED
+from bayeslpm.runtime.limits import require_share
 
 # ArviZ's usual decimals, and the digits that a small sd keeps.
 _DEFAULT_DECIMALS, _DIGITS_OF_SD = 3, 2
+
+
+def interval(draws: np.ndarray, ci_prob: float) -> dict[str, Any]:
+    """The mean over the first axis, and the ends of the central interval."""
+    tail = (1 - require_share("ci_prob", ci_prob)) / 2
+    lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0)
+    return {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
 
 
 def describe_fit(report: dict[str, Any]) -> list[str]:

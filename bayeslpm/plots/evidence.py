@@ -25,7 +25,7 @@ def link(fit: Fit, *, at: Hashable = None, ax: Axes | None = None) -> Axes:
     >>> ax = lpm.plots.link(lpm.Model(nx.karate_club_graph()).find_map())
     """
     fit.require_positions()
-    evaluate = fit.evaluator(100, list(fit.networks)[-1] if at is None and fit.networks else at)
+    evaluate = fit.evaluator(100, fit.model.posterior.keys[-1] if at is None else at)
     likelihood, network, rng = (
         evaluate.likelihood,
         evaluate.likelihood.network,

@@ -12,7 +12,6 @@ from matplotlib.lines import Line2D
 
 from bayeslpm.data.networks import key_name
 from bayeslpm.fit import Fit
-from bayeslpm.inference.several import SeveralPosterior
 from bayeslpm.plots import encoding, marks
 from bayeslpm.plots.labels import draw_labels
 from bayeslpm.plots.style import BLUE, GREY, RED, one_panel, panels, plain
@@ -52,7 +51,7 @@ def positions(
     dims : Two coordinates. By default, past two dimensions, the two principal axes.
     """
     moving = at is None and fit.model.positions.frames > 1
-    view = View(fit, _keys(fit)[-1] if moving else at, dims, estimate)
+    view = View(fit, _or_last(fit, at), dims, estimate)
     ax, picture = one_panel(ax, _shape(view, 7.4)), _Picture(view, color, size, labels)
     picture.draw(ax, edges, uncertainty)
     picture.key |= _draw_paths(ax, view, picture.colours) if moving else {}
@@ -92,7 +91,9 @@ def small_multiples(
 
     Of more than 24, evenly spaced ones are drawn. The options are those of `positions`.
     """
-    keys = _keys(fit) if at is None else list(at)
+    if not fit.networks:
+        raise ValueError("This figure is for several networks; use fit.plot().")
+    keys = fit.model.posterior.keys if at is None else list(at)
     keys = keys[:: -(-len(keys) // _MOST_PANELS)] if at is None else keys
     labels = False if labels is None and fit.network.n_nodes > 30 else labels
     pictures = [_Picture(View(fit, key, dims), color, size, labels, 0.55) for key in keys]
@@ -112,7 +113,7 @@ def chains(fit: Fit, *, at: Hashable = None, ax: Any = None) -> np.ndarray:
     >>> len(lpm.plots.chains(fit))
     4
     """
-    view = View(fit, _keys(fit)[-1] if at is None and fit.model.positions.frames > 1 else at)
+    view = View(fit, _or_last(fit, at))
     if fit.is_point_estimate:
         raise ValueError("A point estimate has no chains; use model.sample().")
     means = view.project(view.at_time(fit.idata["posterior"]["position"].values.mean(1, float)))
@@ -198,10 +199,9 @@ class _Picture:
             draw_labels(ax, x.view.points, x.areas * x.view.present, x.texts, x.optional, x.font)
 
 
-def _keys(fit: Fit) -> list[Hashable]:
-    if not isinstance(posterior := fit.model.posterior, SeveralPosterior):
-        raise ValueError("This figure is for several networks; use fit.plot().")
-    return list(posterior.networks)
+def _or_last(fit: Fit, at: Hashable) -> Hashable:
+    """Nodes that move are shown at the last time, unless another is asked for."""
+    return fit.model.posterior.keys[-1] if at is None and fit.model.positions.frames > 1 else at
 
 
 def _when(view: View) -> str:

@@ -11,6 +11,7 @@ from bayeslpm.data.networks import TIME
 from bayeslpm.inference.posterior import Posterior
 from bayeslpm.inference.results import by_site, stacked
 from bayeslpm.inference.several import SeveralPosterior
+from bayeslpm.inference.summary import interval
 from bayeslpm.priors import Values
 
 
@@ -56,9 +57,9 @@ def movement_table(posterior: Posterior, paths: np.ndarray, ci_prob: float) -> p
     """`Fit.movement`, from aligned (draw, time, node, dim) positions."""
     steps = by_site(np.diff(paths, axis=1)).astype(float)
     lengths = np.linalg.norm(steps, axis=-1)
-    columns = {"distance": lengths.mean(axis=0)}
+    ends = interval(lengths, ci_prob)
+    columns = {"distance": ends.pop("mean")}
     if len(paths) > 1:
-        lower, upper = np.quantile(lengths, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
-        columns |= {"sd": lengths.std(axis=0), "lower": lower, "upper": upper}
+        columns |= {"sd": lengths.std(axis=0), **ends}
         columns["net"] = np.linalg.norm(steps.mean(axis=0), axis=-1)
     return pd.DataFrame(columns, site_index(posterior)[paths.shape[2] :])

@@ -13,7 +13,6 @@ from matplotlib.colors import to_hex
 
 from bayeslpm.data.networks import key_name
 from bayeslpm.fit import Fit
-from bayeslpm.inference.several import SeveralPosterior
 from bayeslpm.plots import encoding, marks
 from bayeslpm.plots.style import GREY, RED
 from bayeslpm.plots.view import View
@@ -25,8 +24,7 @@ _MISSING_TIES, _MOST_ON_CANVAS = 5, 5000
 
 def explorer(fit: Fit, color: Hashable) -> dict[str, Any]:
     """Bokeh's `scripts`, the `figure`, and the `data`."""
-    posterior, n = fit.model.posterior, fit.network.n_nodes
-    keys = list(posterior.networks) if isinstance(posterior, SeveralPosterior) else [None]
+    keys, n = fit.model.posterior.keys, fit.network.n_nodes
     views = [View(fit, key) for key in keys]
     count = int(np.clip(_CLOUD_POINTS // (n * len(keys)), _FEWEST_DRAWS, _MOST_DRAWS))
     colours = encoding.colours(views[-1], color)

@@ -49,7 +49,7 @@ def _trust(fit: Fit) -> Finding:
 
 
 def _separation(fit: Fit) -> list[str]:
-    evaluate = fit.evaluator(100, list(fit.networks)[-1] if fit.networks else None)
+    evaluate = fit.evaluator(100, fit.model.posterior.keys[-1])
     network, rng = evaluate.likelihood.network, np.random.default_rng(0)
     kinds = rng.permutation(network.edges)[:_PAIRS], network.absent_pairs(_PAIRS, rng)
     if not (fit.model.family.binary and all(map(len, kinds))):

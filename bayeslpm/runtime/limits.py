@@ -18,6 +18,12 @@ def require_count(name: str, value: object, low: int = 1, high: int | None = Non
     raise ValueError(f"`{name}` must be a whole number {allowed}; got {value!r}.")
 
 
+def require_share(name: str, value: float) -> float:
+    if not 0 < value < 1:
+        raise ValueError(f"`{name}` must lie between 0 and 1; got {value}.")
+    return value
+
+
 def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
     """Refuse a job before it starts if it cannot fit in the memory left to this process."""
     available = available_memory()

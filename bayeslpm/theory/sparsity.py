@@ -11,7 +11,7 @@ from bayeslpm import links
 from bayeslpm.data.network import Network
 from bayeslpm.data.reading.convert import as_network
 from bayeslpm.positions import Rectangular
-from bayeslpm.runtime.limits import require_count
+from bayeslpm.runtime.limits import require_count, require_share
 from bayeslpm.runtime.parallel import Seed
 from bayeslpm.simulation import simulate
 from bayeslpm.statistics import Statistics
@@ -88,7 +88,9 @@ def estimate_sparsity(
         _log_ratio(simulate(n, dim, link=used, positions=Rectangular(p), random_seed=rng).network)
         for _ in range(count)
     ]
-    margin = special.stdtrit(count - 1, (1 + ci_prob) / 2) * np.std(simulated, ddof=1)
+    margin = special.stdtrit(count - 1, (1 + require_share("ci_prob", ci_prob)) / 2) * np.std(
+        simulated, ddof=1
+    )
     return SparsityEstimate(p, invert(observed + margin), invert(observed - margin), 2 - observed)
 
 

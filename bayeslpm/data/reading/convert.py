@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -201,13 +201,17 @@ def with_ties(network: Network, ties: Ties, missing: Pairs | None, options: Opti
     )
 
 
+def require_unique(labels: Sequence[Hashable]) -> None:
+    if len(set(labels)) < len(labels):
+        label = Counter(labels).most_common(1)[0][0]
+        raise ValueError(f"The label {label!r} names more than one node; make labels unique.")
+
+
 def _with_nodes(ties: Ties, table: pd.DataFrame | None) -> Network:
     """The nodes and their attributes, with no ties yet."""
     labels = ties.labels if table is None else list(table.index)
     for listed in [ties.labels] if table is None else [ties.labels, labels]:
-        if len(set(listed)) < len(listed):
-            label = Counter(listed).most_common(1)[0][0]
-            raise ValueError(f"The label {label!r} names more than one node; make labels unique.")
+        require_unique(listed)
     network = Network(tuple(labels), no_pairs(), np.empty(0), _attributes=ties.attributes)
     if table is None:
         return network

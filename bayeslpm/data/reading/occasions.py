@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayeslpm.data.network import Network
+from bayeslpm.data.network import Network, listed_rows
 from bayeslpm.data.networks import Networks
 from bayeslpm.data.reading import rosters
-from bayeslpm.data.reading.convert import Selection, framed, with_ties
+from bayeslpm.data.reading.convert import Selection, framed, require_unique, with_ties
 from bayeslpm.data.reading.keys import in_order, typed_keys
 from bayeslpm.data.reading.options import Options
 from bayeslpm.data.reading.ties import Ties
@@ -44,8 +44,8 @@ class Occasions:
         ordered = in_order(keys := typed_keys(names, kind), kind, True)
         if len(ordered) < len(keys):
             raise ValueError(f"Two of the keys {list(names)} are the same {kind}; rename one.")
-        if any(len(set(x.labels)) < len(x.labels) for x in sources):
-            raise ValueError("A label names more than one node; make labels unique.")
+        for source in sources:
+            require_unique(source.labels)
         numbers: dict[Hashable, int] = {}
         parts = [
             (np.array([numbers.setdefault(y, len(numbers)) for y in x.labels], np.int32), x)
@@ -91,7 +91,7 @@ class Occasions:
         notes = list(self.ties.notes)
         if absent is not None:
             gone = nobody.copy()
-            for node, key in _listed(absent, "absent", ("node", "key")):
+            for node, key in listed_rows(absent, ("node", "key"), "rows in `absent`"):
                 gone[frame.number(key), nodes.locate([node])] = True
         elif gone.any():
             notes.append(
@@ -99,7 +99,9 @@ class Occasions:
                 "pairs there are missing. If they were present without ties, pass absent=[]."
             )
         hidden: list[list[Any]] = [[] for _ in frame]
-        for source, target, key in _listed(missing, "missing", ("source", "target", "key")):
+        for source, target, key in listed_rows(
+            missing, ("source", "target", "key"), "rows in `missing`"
+        ):
             hidden[frame.number(key)].append((source, target))
         if options.directed is None:
             options = replace(options, directed=self.ties.directed)
@@ -131,12 +133,3 @@ class Occasions:
             Ties(ties.labels, ties.pairs[rows], ties.weights[rows], source.directed)
             for rows, source in zip(groups, sources, strict=True)
         ]
-
-
-def _listed(rows: Rows, option: str, columns: tuple[str, ...]) -> list[tuple[Hashable, ...]]:
-    rows = rows.itertuples(index=False) if isinstance(rows, pd.DataFrame) else rows
-    listed = [] if rows is None else list(rows)
-    for row in listed:
-        if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != len(columns):
-            raise ValueError(f"`{option}` takes ({', '.join(columns)}) rows; found {row!r}.")
-    return listed

@@ -1,7 +1,8 @@
 """`read_network`: from a file to a `Network`."""
 
 import warnings
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -68,17 +69,23 @@ def read_network(
         separator,
         decimal,
     )
-    try:
+    with explaining_memory(path):
         ties = read_ties(Path(path), options, encoding)
         table, numbered = label(ties, nodes, options, encoding)
         result = assemble(ties, table, missing, bipartite, order, options, typed=not numbered)
+    if result.notes:
+        warnings.warn(f"{Path(path).name}: {' '.join(result.notes)}", ReadingNote, stacklevel=2)
+    return result
+
+
+@contextmanager
+def explaining_memory(path: File) -> Iterator[None]:
+    try:
+        yield
     except MemoryError as error:
         if "needs about" in str(error):
             raise
         raise MemoryError(f"Memory ran out reading {path}. Load it as a sparse matrix.") from None
-    if result.notes:
-        warnings.warn(f"{Path(path).name}: {' '.join(result.notes)}", ReadingNote, stacklevel=2)
-    return result
 
 
 def label(

@@ -94,9 +94,11 @@ def read_networks(
     [2020, 2023]
     """
     kind, given = _settled(time, layer, bipartite, options, (*_OPTIONS, "header", "separator"))
-    occasions = _from_file(Path(path), kind, given, encoding)
-    table, numbered = read.label(occasions.ties, nodes, given, encoding)
-    return _noted(occasions.split(table, missing, absent, bipartite, order, given, not numbered))
+    with read.explaining_memory(path):
+        occasions = _from_file(Path(path), kind, given, encoding)
+        table, numbered = read.label(occasions.ties, nodes, given, encoding)
+        networks = occasions.split(table, missing, absent, bipartite, order, given, not numbered)
+    return _noted(networks)
 
 
 def _settled(

@@ -1,7 +1,7 @@
 """The coordinates in which NUTS runs. The change of variables leaves the posterior as it is.
 
-A block is the positions, an octave of their movement, or one kind of node effect, and
- t is the logarithm of its scale:
+A block is the positions, an octave of their movement, or one kind of node effect, and t is
+the logarithm of its scale:
 
     (scalars - centre, t) = W v
     block = exp(t) · (P u + D W v)      with the norm of the bracket softly pinned

@@ -24,7 +24,7 @@ from bayeslpm.inference.target import Target
 from bayeslpm.inference.trust import verdict
 from bayeslpm.likelihood.sampled_pairs import APPROXIMABLE, can_approximate
 from bayeslpm.runtime.interrupts import interruptible
-from bayeslpm.runtime.limits import require_count, require_memory
+from bayeslpm.runtime.limits import require_count, require_memory, require_share
 from bayeslpm.runtime.progress import progress_bar
 
 _MOST_NODES_BY_NUTS = 1000  # By default. Its first round then takes minutes.
@@ -81,8 +81,7 @@ class Plan:
             raise TypeError(f"`tempering` must be True, False or None; got {self.tempering!r}.")
         if self.tempering and self.method != "nuts":
             raise ValueError('`tempering` needs exact densities; pass method="nuts" with it.')
-        if not 0 < self.target_accept < 1:
-            raise ValueError(f"`target_accept` must lie between 0 and 1; got {self.target_accept}.")
+        require_share("target_accept", self.target_accept)
 
 
 def sample_posterior(
