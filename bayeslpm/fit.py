@@ -27,7 +27,7 @@ from bayeslpm.predict import averages, dyads, mkl, nodes, ranking
 from bayeslpm.predict.placement import DRAWS, Newcomer, Placement, Ties
 from bayeslpm.runtime.display import card
 from bayeslpm.runtime.interrupts import interruptible
-from bayeslpm.runtime.limits import require_count, require_memory
+from bayeslpm.runtime.limits import WORKING_VALUES, require_count, require_memory
 from bayeslpm.runtime.parallel import Seed
 from bayeslpm.spaces.alignment import Motion
 
@@ -36,9 +36,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from bayeslpm.model import Model
-
-
-_MOST_VALUES = 20_000_000
 
 
 class ConvergenceWarning(UserWarning):
@@ -199,7 +196,7 @@ class Fit:
     @property
     def affordable_draws(self) -> int:
         values = self.network.n_nodes * self.model.positions.frames * max(self.model.dim, 1)
-        return int(np.clip(_MOST_VALUES // values, 100, 1000))
+        return int(np.clip(WORKING_VALUES // values, 100, 1000))
 
     @interruptible()
     def predict(self, pairs: Pairs, at: Hashable = None) -> np.ndarray:

@@ -47,7 +47,7 @@ def worst_separations(model, z, count=60):
 
 
 def measure(model, seed, **options):
-    model.sample(10, tune=10, chains=1, progressbar=False)  # Loads or compiles the code.
+    model.sample(10, tune=10, chains=2, progressbar=False)  # Loads or compiles the code.
     start = time.process_time()
     fit = model.sample(random_seed=seed, progressbar=False, cores=1, **options)
     seconds, series = time.process_time() - start, worst_separations(model, positions(fit))

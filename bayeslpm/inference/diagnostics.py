@@ -21,7 +21,7 @@ MIN_NODE_ESS = MIN_ESS // 4  # What those limits ask of each of four chains.
 MAX_DIVERGENT_SHARE = 0.001  # So few cannot shift an estimate by its Monte Carlo error.
 FEWEST_DRAWS = 10
 REST_OF_MAP = "map without the unstable nodes"
-_SCREENED_DRAWS = 500  # A chain's. Any quantity near the limits varies more slowly than that.
+_SCREENED_DRAWS = 250  # A chain's. Any quantity near the limits varies more slowly than that.
 # Of more nodes than this, each is screened against some anchors and a few of its own partners.
 _ALL_SCREENED, _SCREENED_PAIRS, _FEWEST_ANCHORS, _PARTNERS = 1000, 200_000, 12, 4
 _FULLY_CHECKED = 64  # ArviZ takes milliseconds for each, so it judges only the screen's worst.

@@ -67,9 +67,9 @@ def describe(kernel: Kernel, table: PairTable) -> np.ndarray:
 
 @inlined
 def strip_table(n_rows: int, length: int) -> np.ndarray:
-    """A strip's columns and outputs. Rows a multiple of 4 KiB apart would fight over the cache."""
+    """A strip's columns and outputs. Long rows 4 KiB apart would fight over the cache."""
     length += PADDING
-    return np.zeros((n_rows, length + (48 - length) % 512))
+    return np.zeros((n_rows, length + (48 - length) % (512 if length > 256 else 32)))
 
 
 @inlined

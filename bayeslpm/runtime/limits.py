@@ -6,6 +6,7 @@ from bayeslpm.runtime.environment import available_memory
 
 MAX_NODES = 50_000_000
 MAX_DIM = 64
+WORKING_VALUES = 20_000_000  # In an array of draws that is copied a few times: 160 MB.
 
 
 def require_count(name: str, value: object, low: int = 1, high: int | None = None) -> int:

@@ -194,3 +194,9 @@ def test_a_dask_cluster_gives_the_serial_results(karate, karate_map):
 def test_too_few_replicates_never_pass_an_extreme_value():
     check = lpm.PredictiveCheck("posterior", {"edges": np.array(1e9)}, {"edges": np.zeros(50)})
     assert not check.passed and "`replicates`" in check.verdict("edges")
+
+
+def test_an_interval_in_percent_is_explained():
+    check = lpm.PredictiveCheck("prior", {"edges": np.array(3.0)}, {"edges": np.arange(9.0)})
+    with pytest.raises(ValueError, match="`ci_prob` must lie between 0 and 1; got 95"):
+        check.summary(ci_prob=95)

@@ -44,23 +44,28 @@ class Annealer:
         return Ladder(self.warmup)
 
     def equalise(self) -> bool:
-        """Anneal for as long as the chains' log-likelihoods differ. Says whether they did."""
+        """Anneal while the chains' log-likelihoods differ, until two runs in a row move no chain.
+
+        Says whether any has moved.
+        """
         warmup = self.warmup
         if not warmup.unequal or self.runs == ATTEMPTS:
             return False
         rungs = self._ladder.until_mixed()
         paths = self._walk("Heating", partial(_heated, rungs), warmup.chains)
-        while warmup.unequal and self.runs < ATTEMPTS:
+        moves: list[bool] = []
+        while warmup.unequal and self.runs < ATTEMPTS and moves[-2:] != [False, False]:
             self.runs += 1  # Slower cooling leaves fewer defects.
             job = partial(_annealed, rungs, self.runs * _PATH_DRAWS)
-            paths = self._walk("Annealing", job, paths)
+            before, paths = paths, self._walk("Annealing", job, paths)
+            moves.append([x.log_weight for x in before] != [x.log_weight for x in paths])
             chains = [Chain(Replicas.at(x.points[:1]), x.rng) for x in paths]
             warmup.restart(chains, warmup.rungs[:1])
             # On an executor, the generator that has moved on is the chain's copy.
             paths = [replace(x, rng=own.rng) for x, own in zip(paths, chains, strict=True)]
         warmup.learn()
         warmup.settle()
-        return True
+        return any(moves)
 
     def temper(self, power: float | None = None) -> bool:
         """Give the chains rungs down to `power`, or to where they mix. Says if that is more."""
@@ -74,7 +79,8 @@ class Annealer:
             Chain(Replicas.at(np.r_[chain.replicas.points, path.points[1:]]), path.rng)
             for chain, path in zip(warmup.chains, paths, strict=True)
         ]
-        warmup.restart(chains, warmup.rungs + hotter, share=1)
+        cold, *between, hot = warmup.rungs + hotter
+        warmup.restart(chains, [cold, *(replace(x, schedule=None) for x in between), hot], share=1)
         warmup.learn()
         warmup.settle()
         return True

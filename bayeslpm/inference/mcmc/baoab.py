@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayeslpm.inference.mcmc.geometry import Geometry, from_model, log_density
+from bayeslpm.inference.mcmc.nuts import DIVERGENT_ERROR
 from bayeslpm.inference.mcmc.vectors import add_multiple, copy, dot
 from bayeslpm.kernel.program import CDensity
 from bayeslpm.runtime.compiling import jit
@@ -20,7 +21,6 @@ from bayeslpm.runtime.compiling import jit
 FRICTION = 0.2
 # In sds, which one momentum in 10^9 exceeds. The limit tames a start that is far from typical.
 _FASTEST = 6.0
-_DIVERGENT_ERROR = 1000  # NUTS's. The noise may add one more for each coordinate.
 
 
 class Trajectory(NamedTuple):
@@ -84,7 +84,7 @@ def _steps(
         # At this rate the thermostat settles about as fast as it can without ringing.
         friction += step_size * FRICTION**2 / 2 * min(squares / len(y) - 1, 1.0)
         value, lp = log_density(geometry, density, y, x, gradient)
-        if not value > -first_energy - _DIVERGENT_ERROR - len(y):
+        if not value > -first_energy - DIVERGENT_ERROR - len(y):  # Noise may add that much.
             return first_lp, first_energy, FRICTION, True
         add_multiple(momentum, half, gradient)
     copy(point, x)

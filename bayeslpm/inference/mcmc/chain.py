@@ -144,7 +144,8 @@ class Chain:
     step_sizes: list[list[float]] = field(default_factory=list)
     log_likelihoods: list[np.ndarray] = field(default_factory=list)
     """Both by rung, at the draws of the `trace`."""
-    jump_counts: list[np.ndarray] = field(default_factory=list)
+    jump_counts: dict[int, np.ndarray] = field(default_factory=dict)
+    """By rung, for those that jump."""
 
     def afresh(self) -> Self:
         """A copy of the state, with nothing recorded."""
@@ -157,11 +158,10 @@ def advance(sampler: Sampler, run: Run, progress: Progress, chain: Chain) -> Cha
     powers = np.array([x.power for x in run.rungs])
     rng, stream, replicas = chain.rng, stream_of(chain.rng), chain.replicas
     kernels = [(sampler.jumps(x), sampler.kernel(x, chain, powers.min() < 1)) for x in run.rungs]
-    chain.jump_counts = [jumps.counts for jumps, _ in kernels if jumps]
+    chain.jump_counts = {k: jumps.counts for k, (jumps, _) in enumerate(kernels) if jumps}
     prior = sampler.target.prior.varied(power=0).c_function()
-    spacing = -(
-        -2 * run.draws // points_for(sampler.target)
-    )  # Two chains' traces are enough for a fit.
+    # Two chains' traces are enough for a fit of the coordinates.
+    spacing = -(-2 * run.draws // points_for(sampler.target))
     while chain.draws < run.draws and not stop_requested():
         transitions, energies = [], replicas.kinetic_energies
         for k, (point, (jumps, kernel)) in enumerate(zip(replicas.points, kernels, strict=True)):

@@ -75,13 +75,14 @@ class Escalation:
         if hopeless and self.tempering is False:
             return 0
         self._adapt(failed)
+        if not hopeless and self.tempering is None and rungs == 1 and self._annealer.equalise():
+            return draws
         # A first round on a new ladder seldom passes, so it must cost under half of going on.
         if self._too_cold(failed) and (hot := self._heat(min(needed * rungs / 2, affordable))):
             return min(hot, max(affordable // len(warmup.rungs), 1))
         if hopeless:
             return 0
-        if not (self.tempering is None and rungs == 1 and self._annealer.equalise()):
-            warmup.settle()
+        warmup.settle()
         draws = math.ceil(min(needed, _GROWTH * draws) / self.first_draws) * self.first_draws
         return min(draws, affordable // rungs)
 
@@ -94,7 +95,7 @@ class Escalation:
         if failed.diagnosis.divergent:
             raised = min(0.99, 1 - (1 - warmup.target_accept) / 3)
             warmup.target_accept = max(warmup.target_accept, raised)
-        warmup.learn()
+        warmup.learn(whole_round=True)
 
     def _too_cold(self, failed: Round) -> bool:
         if len(self.warmup.rungs) == 1:

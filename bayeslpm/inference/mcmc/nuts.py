@@ -16,7 +16,7 @@ from bayeslpm.kernel.uniforms import Stream, uniform
 from bayeslpm.runtime.compiling import jit
 
 MAX_TREE_DEPTH = 10  # Stan's and PyMC's ceiling.
-_DIVERGENT_ERROR = 1000  # Theirs too: a rise in energy that no stable trajectory has.
+DIVERGENT_ERROR = 1000  # Theirs too: a rise in energy that no stable trajectory has.
 # The two-stage integrator of Blanes, Casas and Sanz-Serna (2014). For the same energy error, it
 # goes further on a gradient than leapfrog does.
 _KICK = (3 - 3**0.5) / 6
@@ -120,7 +120,7 @@ def _transition(
                     break
             add_multiple(momentum, step * _KICK, gradient)
             leaf_energy, n_steps = dot(momentum, momentum) / 2 - value, n_steps + 1
-            diverging = np.isnan(leaf_energy) or leaf_energy - first_energy > _DIVERGENT_ERROR
+            diverging = np.isnan(leaf_energy) or leaf_energy - first_energy > DIVERGENT_ERROR
             if diverging:
                 break
             # Only far from the posterior, in warm-up, could the energy fall enough to overflow.

@@ -23,12 +23,12 @@ from bayeslpm.inference.mcmc.geometry import (
 )
 from bayeslpm.inference.target import Target
 from bayeslpm.kernel.program import CDensity
+from bayeslpm.runtime.limits import WORKING_VALUES
 
 type _Shear = tuple[np.ndarray, np.ndarray, np.ndarray]
 type Near = Callable[[np.ndarray], CDensity]
 
 _POINTS = 128  # That a fit reads, which gives each scale to 6%. Hessians vary less, and use fewer.
-_MOST_VALUES = 2**24  # In those points, as a fit holds several copies of them.
 # A mode is stiffer along its ties than across them, and only the mean of the two is measured.
 _MODE_CURVATURE = 0.6
 _PIN = 0.7  # A pin is a little tighter than a unit step, so that the scale does the moving.
@@ -36,7 +36,7 @@ _POWER_ITERATIONS = 20  # Enough to lift a mode out of a million others that are
 
 
 def points_for(target: Target) -> int:
-    return int(np.clip(_MOST_VALUES // target.density.size, _POINTS // 8, _POINTS))
+    return int(np.clip(WORKING_VALUES // target.density.size, _POINTS // 8, _POINTS))
 
 
 def _evenly(points: np.ndarray, count: int) -> np.ndarray:

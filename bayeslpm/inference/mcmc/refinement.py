@@ -8,8 +8,8 @@ import numpy as np
 from bayeslpm.inference.mcmc.escalation import Escalation
 from bayeslpm.inference.mcmc.langevin_warmup import LangevinWarmup
 from bayeslpm.inference.mcmc.rounds import Round
+from bayeslpm.runtime.limits import WORKING_VALUES
 
-_MOST_VALUES = 60_000_000  # That a chain keeps. Four then hold 1 GB, which is copied a few times.
 _PATIENCE = 3  # A shortfall is about that uncertain.
 
 
@@ -22,7 +22,8 @@ class Refinement(Escalation):
 
     @classmethod
     def most_kept(cls, size: int) -> int:
-        return int(np.clip(_MOST_VALUES // size, cls.first_draws, Escalation.first_draws))
+        """Four chains then hold 1 GB, in single precision."""
+        return int(np.clip(3 * WORKING_VALUES // size, cls.first_draws, Escalation.first_draws))
 
     def _is_hopeless(self, failed: Round, budgets: float) -> bool:
         """With no ladder to try, more draws or a finer step are the only cures."""

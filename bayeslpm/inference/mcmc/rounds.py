@@ -13,8 +13,7 @@ from bayeslpm.inference.mcmc.jumps import ACCEPTED, TRIED
 from bayeslpm.inference.results import judge, longest_block, tidy
 from bayeslpm.inference.target import Target
 from bayeslpm.priors import Values
-
-_VALUES_AT_ONCE = 10_000_000
+from bayeslpm.runtime.limits import WORKING_VALUES
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def collect(target: Target, run: Run, chains: list[Chain]) -> Round:
 
 def natural(target: Target, points: list[np.ndarray]) -> dict[str, np.ndarray]:
     """The values of every variable. Those by node keep the precision of the `points`."""
-    draws, batch = dict[str, np.ndarray](), max(_VALUES_AT_ONCE // target.density.size, 1)
+    draws, batch = dict[str, np.ndarray](), max(WORKING_VALUES // target.density.size, 1)
     for start in range(0, len(points), batch):
         for name, x in target.density.to_draws(np.array(points[start : start + batch])).items():
             if name not in draws:

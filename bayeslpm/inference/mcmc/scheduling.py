@@ -9,7 +9,7 @@ from bayeslpm.inference.mcmc.planes import KINDS, possible_kinds
 from bayeslpm.inference.target import Target
 
 _SHORTEST = 4  # In a node's conditional sds. One NUTS draw goes about half as far.
-SLOW = 3  # The excess autocorrelation time at which a group should jump at every draw.
+SLOW = 3  # An excess autocorrelation time. So slow a group should jump once in 1 + SLOW draws.
 _EXPLORING = 0.15  # The share of that budget which goes to all groups, whatever their record.
 _NEAR_MISS = 0.1  # About this share of the tries that the likelihood passes are accepted.
 
@@ -59,8 +59,10 @@ def schedule(
     prior = 500 + 10 * target.n * target.paths.shape[1] * moves_centre(sizes, target.n)
     costs = 100 + 20 * sizes + (row * (rows + 2) + prior * passed) / (tried + 1)
     budget = work * min(times.max() / (1 + SLOW), 1)
-    wanted = costs * ((slowness - 1) / SLOW).clip(0, 1) * tried / (accepted + _NEAR_MISS)
-    weights = slowness * promise.sum(axis=1).clip(max=1)
+    rates = ((slowness - 1) / SLOW).clip(0, 1) / (1 + SLOW)
+    wanted = costs * rates * tried / (accepted + _NEAR_MISS)
+    # A slow group makes its neighbours look slow too, and the larger is more often the cause.
+    weights = slowness * np.sqrt(sizes) * promise.sum(axis=1).clip(max=1)
     spent = _shared_out((1 - _EXPLORING) * budget, weights, wanted)
     spent += _EXPLORING * budget * slowness / slowness.sum()
     return Schedule(shares * (spent / costs)[:, None], _SHORTEST**2 * groups.sums(spread**2))

@@ -36,6 +36,8 @@ class Warmup:
     target_accept: float
     times: np.ndarray = field(default_factory=lambda: np.zeros(0))
     """Each node's autocorrelation time on each rung."""
+    round_times: np.ndarray | float = 1.0
+    """The same on the coldest, in the last whole round. A window is too short to show all."""
     log_likelihoods: np.ndarray = field(default_factory=lambda: np.zeros(0))
     """As (chain, draw, rung), for a few evenly spaced draws."""
     unequal: bool = False
@@ -129,7 +131,7 @@ class Warmup:
         error = np.sqrt(cold.var(axis=1).mean() / independent)
         self.unequal = independent > _UNEQUAL and np.ptp(cold.mean(axis=1)) > _UNEQUAL * error
 
-    def learn(self, coordinates: bool = True) -> None:
+    def learn(self, coordinates: bool = True, whole_round: bool = False) -> None:
         """Refit every rung to the chains' latest run."""
         chains, powers, rungs = self.chains, np.array([x.power for x in self.rungs]), []
         if coordinates and len(powers) > 2:
@@ -141,6 +143,7 @@ class Warmup:
         self.times = np.array(
             [autocorrelation_times(self.target, x, chains[0].draws) for x in traces]
         )
+        self.round_times = self.times[0] if whole_round else self.round_times
         for k, rung in enumerate(self.rungs):
             points = np.concatenate(list(map(_later, traces[k])))
             rung = self._with_step(replace(rung, power=float(powers[k])), k, not coordinates)
@@ -166,19 +169,20 @@ class Warmup:
 
     def _with_jumps(self, rung: Rung, number: int, point: np.ndarray) -> Rung:
         target, groups, chains = self.target, self.runner.sampler.groups, self.chains
-        if groups is None:
-            return rung
+        if groups is None or 0 < number < len(self.rungs) - 1:
+            return replace(rung, schedule=None)
         counts: Any = np.zeros((4, len(groups.sizes), KINDS))
         if rung.schedule:  # Older counts fade: they are further from equilibrium, or colder.
             counts = rung.jump_counts / 2 + sum(x.jump_counts[number] for x in chains)
         unit = target.values(point)[target.posterior.law.name].std() / target.layout(point).std()
         spread = unit * rung.geometry.spread[target.nodal[:, 0]]
-        # On a longer ladder a replica meets more rungs' jumps, so each rung can spend less.
-        gradients = np.mean([x.gradients / x.draws for x in chains]) / len(self.rungs) ** 1.5
-        work = self.jump_share * gradients * self.gradient_cost
+        gradients = np.mean([x.gradients / x.draws for x in chains])
+        # Modes are crossed on the hottest rung, so it spends as much as all rungs' trajectories.
+        work = gradients * (1 if number else self.jump_share / len(self.rungs) ** 1.5)
+        times = np.maximum(self.times[[0, number]].max(axis=0), self.round_times)
         return replace(
             rung,
-            schedule=schedule(target, groups, spread, counts, self.times[number], work),
+            schedule=schedule(target, groups, spread, counts, times, work * self.gradient_cost),
             jump_counts=counts,
         )
 

@@ -17,10 +17,11 @@ from bayeslpm.inference.mcmc.runner import Runner
 from bayeslpm.inference.results import tidy
 from bayeslpm.inference.target import Target
 from bayeslpm.runtime.interrupts import checkpoint
+from bayeslpm.runtime.limits import WORKING_VALUES
 
 _TUNE, _FIRST_DRAWS = 20, 10  # Enough where the data are strong. Elsewhere the run doubles.
 _MOST_DRAWS, _MOST_WORK = 5000, 2e11  # Of one run: the second in dyads, or about five minutes.
-_MOST_KEPT, _MOST_VALUES = 200, 20_000_000
+_MOST_KEPT = 200  # Of a run. More would be too correlated to sharpen a mean.
 # A mean is settled within this share of its posterior sd or, if that is more, of itself.
 _SDS, _SHARE = 0.3, 0.015
 _MOST_NODES_SMOOTHED = 20_000  # Past this, finding the slow modes takes longer than the run.
@@ -43,7 +44,7 @@ def posterior_means(search: Target, mode: np.ndarray, rng: np.random.Generator) 
     runner = Runner(LangevinSampler(target, jumping=False))
     smooth = target.n <= _MOST_NODES_SMOOTHED
     warmup = LangevinWarmup.from_modes(runner, [start], _TUNE, 0.8, rng, smooth=smooth)
-    kept = int(np.clip(_MOST_VALUES // target.density.size, _FIRST_DRAWS, _MOST_KEPT))
+    kept = int(np.clip(WORKING_VALUES // target.density.size, _FIRST_DRAWS, _MOST_KEPT))
     watched = [x for x in names if not (posterior.block(x).moves or posterior.block(x).spare)]
     length, before = _FIRST_DRAWS, dict.fromkeys(watched, np.array(np.inf))
     while True:
