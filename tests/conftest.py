@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from pathlib import Path
 
 import matplotlib
@@ -66,3 +67,8 @@ def karate_fit(karate):
 @pytest.fixture(scope="session")
 def karate_map(karate):
     return karate.find_map(random_seed=1)
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and the tests that press it would never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

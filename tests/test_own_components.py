@@ -61,7 +61,9 @@ def test_a_new_component_is_sampled_optimised_diagnosed_checked_and_plotted(case
     assert fit.summary().loc[name, "r_hat"] <= 1.01
     drawn = fit.draws()[name]
     assert abs(drawn.mean() - value) < 3.5 * drawn.std() < value
-    assert np.corrcoef(*(distances(x.positions).ravel() for x in (fit, mode)))[0, 1] > 0.85
+    # Means of distances, as mean positions pull a far node that circles the rest to the centre.
+    means = np.mean([distances(z) for z in fit.draws(200)["position"]], axis=0)
+    assert np.corrcoef(means.ravel(), distances(mode.positions).ravel())[0, 1] > 0.9
     assert name in mode.summary().index
     assert lpm.posterior_predictive_check(fit, random_seed=1).passed
     assert fit.plot().collections
