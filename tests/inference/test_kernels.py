@@ -306,7 +306,6 @@ def test_chains_that_start_in_a_light_mode_find_the_true_weights(two_modes, jump
     warmup.learn()
     warmup.settle()
     runner.run(Run(warmup.rungs, 2000), chains := from_start(len(powers)))
-    assert set(chains[0].jump_counts) == ({0, len(powers) - 1} if jumping else set())
     z = np.array([x.points for x in chains])
     in_middle = (z[..., 1] - z[..., 0]) * (z[..., 2] - z[..., 0]) < 0
     if jumping or len(powers) > 1:

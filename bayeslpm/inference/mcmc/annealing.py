@@ -79,8 +79,7 @@ class Annealer:
             Chain(Replicas.at(np.r_[chain.replicas.points, path.points[1:]]), path.rng)
             for chain, path in zip(warmup.chains, paths, strict=True)
         ]
-        cold, *between, hot = warmup.rungs + hotter
-        warmup.restart(chains, [cold, *(replace(x, schedule=None) for x in between), hot], share=1)
+        warmup.restart(chains, warmup.rungs + hotter, share=1)
         warmup.learn()
         warmup.settle()
         return True

@@ -144,8 +144,7 @@ class Chain:
     step_sizes: list[list[float]] = field(default_factory=list)
     log_likelihoods: list[np.ndarray] = field(default_factory=list)
     """Both by rung, at the draws of the `trace`."""
-    jump_counts: dict[int, np.ndarray] = field(default_factory=dict)
-    """By rung, for those that jump."""
+    jump_counts: list[np.ndarray] = field(default_factory=list)
 
     def afresh(self) -> Self:
         """A copy of the state, with nothing recorded."""
@@ -158,7 +157,7 @@ def advance(sampler: Sampler, run: Run, progress: Progress, chain: Chain) -> Cha
     powers = np.array([x.power for x in run.rungs])
     rng, stream, replicas = chain.rng, stream_of(chain.rng), chain.replicas
     kernels = [(sampler.jumps(x), sampler.kernel(x, chain, powers.min() < 1)) for x in run.rungs]
-    chain.jump_counts = {k: jumps.counts for k, (jumps, _) in enumerate(kernels) if jumps}
+    chain.jump_counts = [jumps.counts for jumps, _ in kernels if jumps]
     prior = sampler.target.prior.varied(power=0).c_function()
     # Two chains' traces are enough for a fit of the coordinates.
     spacing = -(-2 * run.draws // points_for(sampler.target))

@@ -169,20 +169,20 @@ class Warmup:
 
     def _with_jumps(self, rung: Rung, number: int, point: np.ndarray) -> Rung:
         target, groups, chains = self.target, self.runner.sampler.groups, self.chains
-        if groups is None or 0 < number < len(self.rungs) - 1:
-            return replace(rung, schedule=None)
+        if groups is None:
+            return rung
         counts: Any = np.zeros((4, len(groups.sizes), KINDS))
         if rung.schedule:  # Older counts fade: they are further from equilibrium, or colder.
             counts = rung.jump_counts / 2 + sum(x.jump_counts[number] for x in chains)
         unit = target.values(point)[target.posterior.law.name].std() / target.layout(point).std()
         spread = unit * rung.geometry.spread[target.nodal[:, 0]]
-        gradients = np.mean([x.gradients / x.draws for x in chains])
-        # Modes are crossed on the hottest rung, so it spends as much as all rungs' trajectories.
-        work = gradients * (1 if number else self.jump_share / len(self.rungs) ** 1.5)
-        times = np.maximum(self.times[[0, number]].max(axis=0), self.round_times)
+        # On a longer ladder a replica meets more rungs' jumps, so each rung can spend less.
+        gradients = np.mean([x.gradients / x.draws for x in chains]) / len(self.rungs) ** 1.5
+        work = self.jump_share * gradients * self.gradient_cost
+        times = np.maximum(self.times[number], self.round_times)
         return replace(
             rung,
-            schedule=schedule(target, groups, spread, counts, times, work * self.gradient_cost),
+            schedule=schedule(target, groups, spread, counts, times, work),
             jump_counts=counts,
         )
 
