@@ -25,7 +25,7 @@ class Euclidean(Space):
 
     def separation(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         gaps = first - second
-        return np.sqrt(np.einsum("...k,...k->...", gaps, gaps))  # Thrice as fast as a norm.
+        return np.sqrt(np.einsum("...k,...k->...", gaps, gaps))
 
     def align(self, draws: np.ndarray) -> Motion:
         return align_draws(draws, True, self.dim)
